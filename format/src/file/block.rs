@@ -1,0 +1,189 @@
+//! A block of events: delta-coded columns, inside an rkyv record, inside zstd.
+
+use crate::words::{Decoder, Encoder, Words};
+use crate::{Error, Result};
+use rkyv::rancor;
+use rkyv::util::AlignedVec;
+use rustc_hash::FxHashMap;
+
+/// The most that a record may unpack to.
+const MAX_RECORD_BYTES: u64 = 256 << 20;
+
+/// Words past this position share a lane's last column.
+const COLUMNS: usize = 255;
+
+const LANE_ORDER: u64 = u64::MAX;
+const TEXT: u64 = u64::MAX - 1;
+
+/// The only type that rkyv sees, as part of a `Vec`. rkyv has no schema evolution, so this type
+/// never changes: a later release adds a tag.
+#[derive(rkyv::Archive, rkyv::Serialize)]
+pub(crate) struct Field {
+    pub tag: u64,
+    pub bytes: Vec<u8>,
+}
+
+pub(crate) fn pack_record(fields: Vec<Field>, level: i32) -> Result<Vec<u8>> {
+    let record = rkyv::to_bytes::<rancor::Error>(&fields).map_err(std::io::Error::other)?;
+    Ok(zstd::bulk::compress(&record, level)?)
+}
+
+/// Validates a record and hands its fields, by tag, to `read`.
+pub(crate) fn unpack_record<T>(
+    packed: &[u8],
+    read: impl FnOnce(FxHashMap<u64, &[u8]>) -> Result<T>,
+) -> Result<T> {
+    let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
+    let size = size.filter(|&size| size <= MAX_RECORD_BYTES).ok_or_else(malformed)?;
+    let mut record = AlignedVec::<16>::with_capacity(size as usize);
+    record.resize(size as usize, 0);
+    zstd::bulk::decompress_to_buffer(packed, &mut record).map_err(|_| malformed())?;
+    let fields = rkyv::access::<rkyv::Archived<Vec<Field>>, rancor::Failure>(&record)
+        .map_err(|_| malformed())?;
+    read(fields.iter().map(|field| (field.tag.to_native(), field.bytes.as_slice())).collect())
+}
+
+fn malformed() -> Error {
+    Error::damaged("a block of events is malformed")
+}
+
+#[derive(Default)]
+struct Column<B> {
+    previous: u64,
+    bytes: B,
+}
+
+/// Events on their way into one block.
+#[derive(Default)]
+pub(super) struct Block {
+    lane_numbers: FxHashMap<u32, usize>,
+    /// For each lane, the count of words and then one column for each position.
+    lanes: Vec<Vec<Column<Vec<u8>>>>,
+    lane_order: Vec<u8>,
+    text: Vec<u8>,
+    pub events: u32,
+    pub marked: u32,
+    pub raw_bytes: usize,
+}
+
+#[inline]
+fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+#[inline]
+fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7F) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+impl Column<Vec<u8>> {
+    #[inline]
+    fn put(&mut self, word: u64) {
+        let delta = word.wrapping_sub(std::mem::replace(&mut self.previous, word)) as i64;
+        put_varint(&mut self.bytes, (delta << 1 ^ delta >> 63) as u64);
+    }
+}
+
+impl Column<&[u8]> {
+    #[inline]
+    fn take(&mut self) -> Option<u64> {
+        let zigzag = take_varint(&mut self.bytes)?;
+        self.previous = self.previous.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
+        Some(self.previous)
+    }
+}
+
+impl Block {
+    pub fn push(&mut self, lane: u32, event: &Encoder) {
+        let number = *self.lane_numbers.entry(lane).or_insert(self.lanes.len());
+        if number == self.lanes.len() {
+            self.lanes.push(Vec::new());
+        }
+        put_varint(&mut self.lane_order, number as u64);
+        let columns = &mut self.lanes[number];
+        let needed = event.words.len().min(COLUMNS) + 1;
+        if columns.len() < needed {
+            columns.resize_with(needed, Column::default);
+        }
+        columns[0].put(event.words.len() as u64);
+        for (at, &word) in event.words.iter().enumerate() {
+            columns[(at + 1).min(COLUMNS)].put(word);
+        }
+        self.text.extend_from_slice(&event.text);
+        self.events += 1;
+        self.raw_bytes += event.words.len() * 8 + event.text.len();
+    }
+
+    pub fn pack(self) -> Result<Vec<u8>> {
+        let mut fields = vec![
+            Field { tag: LANE_ORDER, bytes: self.lane_order },
+            Field { tag: TEXT, bytes: self.text },
+        ];
+        for (lane, columns) in self.lanes.into_iter().enumerate() {
+            let field = |(at, column): (usize, Column<_>)| Field {
+                tag: (lane << 8 | at) as u64,
+                bytes: column.bytes,
+            };
+            fields.extend(columns.into_iter().enumerate().map(field));
+        }
+        pack_record(fields, 3)
+    }
+
+    /// A block of one record.
+    pub fn pack_one(record: &impl Words) -> Result<Vec<u8>> {
+        let (mut block, mut encoder) = (Block::default(), Encoder::default());
+        encoder.set(record);
+        block.push(0, &encoder);
+        block.pack()
+    }
+
+    pub fn unpack_one<T: Words>(packed: &[u8]) -> Result<T> {
+        Block::unpack(packed)?.pop().ok_or_else(malformed)
+    }
+
+    pub fn unpack<T: Words>(packed: &[u8]) -> Result<Vec<T>> {
+        unpack_record(packed, |fields| {
+            let field = |tag: usize| fields.get(&(tag as u64)).copied();
+            let columns = |lane: usize| -> Vec<Column<&[u8]>> {
+                (0..=COLUMNS)
+                    .map_while(|at| Some(Column { previous: 0, bytes: field(lane << 8 | at)? }))
+                    .collect()
+            };
+            let mut lanes: Vec<_> =
+                (0..).map(columns).take_while(|columns| !columns.is_empty()).collect();
+            let (mut order, mut text) = fields
+                .get(&LANE_ORDER)
+                .copied()
+                .zip(fields.get(&TEXT).copied())
+                .ok_or_else(malformed)?;
+            let (mut events, mut words) = (Vec::new(), Vec::new());
+            while !order.is_empty() {
+                let mut gather = || {
+                    let columns = lanes.get_mut(take_varint(&mut order)? as usize)?;
+                    words.clear();
+                    for at in 0..columns[0].take()? as usize {
+                        words.push(columns.get_mut((at + 1).min(COLUMNS))?.take()?);
+                    }
+                    Some(())
+                };
+                gather().ok_or_else(malformed)?;
+                let mut decoder = Decoder { words: &words, text };
+                events.push(T::decode(&mut decoder)?);
+                text = &text[text.len() - decoder.text.len()..];
+            }
+            Ok(events)
+        })
+    }
+}

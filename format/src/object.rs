@@ -1,0 +1,283 @@
+//! The objects that a program made, each described well enough to make it again.
+
+use crate::words::{Bytes, little_endian};
+use crate::*;
+use opencl_sys as cl;
+
+enums! {
+    /// One object's description. It is written before any command that uses the object.
+    pub enum Object {
+        /// A context.
+        0 => Context(context: Context),
+        /// A command queue.
+        1 => Queue(queue: Queue),
+        /// A buffer, sub-buffer or image.
+        2 => Memory(memory: Memory),
+        /// A sampler.
+        3 => Sampler(sampler: Sampler),
+        /// A kernel.
+        4 => Kernel(kernel: Kernel),
+    }
+
+    /// What a build started from.
+    pub enum Code {
+        /// OpenCL C.
+        0 => Source(source: Source),
+        /// One binary for each device of the build.
+        1 => Binary(binaries: Vec<Blob>),
+        /// SPIR-V.
+        2 => Il(il: Blob),
+        /// Earlier builds, linked.
+        3 => Link(inputs: Vec<BuildId>),
+        /// The device's built-in kernels with these names.
+        4 => BuiltIn(names: Bytes),
+    }
+
+    /// An OpenCL address space.
+    #[derive(Copy, Eq, Hash, Default)]
+    pub enum Space {
+        /// One work-item's own memory; for a parameter, a value.
+        #[default]
+        0 => Private,
+        /// Buffers and images.
+        1 => Global,
+        /// Read-only memory.
+        2 => Constant,
+        /// Memory that a work-group shares.
+        3 => Local,
+        /// A pointer's target that may be private, local or global.
+        4 => Generic,
+    }
+}
+
+structs! {
+    /// The driver's answer to one `clGet…Info` query.
+    pub struct Property {
+        /// The `CL_…` name asked for.
+        pub name: u32,
+        /// The bytes returned.
+        pub value: Bytes,
+    }
+
+    /// Everything that a platform or device said of itself.
+    #[derive(Default)]
+    pub struct Properties {
+        /// The queries that succeeded.
+        pub all: Vec<Property>,
+    }
+
+    /// A platform.
+    pub struct Platform {
+        /// Its id.
+        pub id: PlatformId,
+        /// Its `CL_PLATFORM_…` properties.
+        pub properties: Properties,
+    }
+
+    /// A device.
+    pub struct Device {
+        /// Its id.
+        pub id: DeviceId,
+        /// The platform that has it.
+        pub platform: PlatformId,
+        /// Its `CL_DEVICE_…` properties.
+        pub properties: Properties,
+    }
+
+    /// A context.
+    pub struct Context {
+        /// Its id.
+        pub id: ContextId,
+        /// Its devices.
+        pub devices: Vec<DeviceId>,
+        /// The names and values that it was created with, in turn.
+        pub properties: Vec<u64>,
+    }
+
+    /// A command queue.
+    #[derive(Copy)]
+    pub struct Queue {
+        /// Its id.
+        pub id: QueueId,
+        /// Its context.
+        pub context: ContextId,
+        /// Its device.
+        pub device: DeviceId,
+        /// The `CL_QUEUE_…` bits that the program asked for.
+        pub properties: u64,
+    }
+
+    /// A buffer, sub-buffer or image.
+    #[derive(Copy)]
+    pub struct Memory {
+        /// Its id.
+        pub id: BufferId,
+        /// Its context.
+        pub context: ContextId,
+        /// Its `CL_MEM_…` flags, inherited ones included.
+        pub flags: u64,
+        /// Its bytes. An image counts whole rows.
+        pub size: u64,
+        /// The object that it was made from; 0 if it owns its bytes.
+        pub parent: BufferId,
+        /// The object that owns its bytes, which may be itself.
+        pub root: BufferId,
+        /// Where its bytes start in the root.
+        pub offset: u64,
+        /// Its shape, if it is an image.
+        pub image: Option<Image>,
+    }
+
+    /// An image's shape and format.
+    #[derive(Copy)]
+    pub struct Image {
+        /// `CL_MEM_OBJECT_IMAGE…`.
+        pub kind: u32,
+        /// The channel order, such as `CL_RGBA`.
+        pub order: u32,
+        /// The channel type, such as `CL_UNORM_INT8`.
+        pub channel_type: u32,
+        /// Bytes in a pixel.
+        pub pixel_bytes: u64,
+        /// Its size as transfers count it: layers follow the last real dimension.
+        pub extent: [u64; 3],
+        /// Bytes from row to row in the root. Rows are packed unless the root is a buffer.
+        pub row_pitch: u64,
+    }
+
+    /// A sampler.
+    #[derive(Copy)]
+    pub struct Sampler {
+        /// Its id.
+        pub id: SamplerId,
+        /// Its context.
+        pub context: ContextId,
+        /// Whether coordinates run from 0 to 1.
+        pub normalized: bool,
+        /// `CL_ADDRESS_…`.
+        pub addressing: u32,
+        /// `CL_FILTER_…`.
+        pub filter: u32,
+    }
+
+    /// One build, compilation or link of a program.
+    pub struct Build {
+        /// Its id.
+        pub id: BuildId,
+        /// The program.
+        pub program: ProgramId,
+        /// The program's context.
+        pub context: ContextId,
+        /// The devices built for.
+        pub devices: Vec<DeviceId>,
+        /// What was built.
+        pub code: Code,
+        /// The options, as passed.
+        pub options: Bytes,
+        /// Whether this was `clCompileProgram`, whose result is only linked.
+        pub compile_only: bool,
+    }
+
+    /// A program's text with every file that it may include, as they were at build time.
+    pub struct Source {
+        /// The program's strings, joined, and then the headers.
+        pub files: Vec<SourceFile>,
+    }
+
+    /// The program's text, or a header.
+    pub struct SourceFile {
+        /// Where the header was found; empty for the program's text.
+        pub path: String,
+        /// The bytes.
+        pub text: Blob,
+        /// Its `#include` directives, in order.
+        pub includes: Vec<Include>,
+    }
+
+    /// One `#include` directive.
+    pub struct Include {
+        /// The offset of its `#`.
+        pub start: u64,
+        /// The offset after its last token.
+        pub end: u64,
+        /// The files that it can name: several if a macro decides, none if none was found.
+        pub targets: Vec<IncludeTarget>,
+    }
+
+    /// A file that an `#include` can name.
+    pub struct IncludeTarget {
+        /// The name between the quotes.
+        pub name: String,
+        /// An index into [`Source::files`].
+        pub file: u32,
+    }
+
+    /// A kernel object.
+    pub struct Kernel {
+        /// Its id.
+        pub id: KernelId,
+        /// The build that it came from.
+        pub build: BuildId,
+        /// The function's name.
+        pub name: String,
+        /// Its parameters; empty if neither the driver nor the plain text of the source tells.
+        pub params: Vec<Param>,
+    }
+
+    /// A kernel's parameter.
+    pub struct Param {
+        /// Its name.
+        pub name: String,
+        /// Its type without qualifiers, such as `float4*`.
+        pub type_name: String,
+        /// What it points to; private for a value.
+        pub space: Space,
+    }
+}
+
+impl Properties {
+    /// The bytes of a property; none if the driver does not have it.
+    pub fn bytes(&self, name: u32) -> &[u8] {
+        self.all
+            .iter()
+            .find(|property| property.name == name)
+            .map_or(&[], |property| &property.value)
+    }
+
+    /// A string property.
+    pub fn text(&self, name: u32) -> String {
+        c_text(self.bytes(name))
+    }
+
+    /// A numeric property; 0 if the driver does not have it.
+    pub fn number(&self, name: u32) -> u64 {
+        little_endian(self.bytes(name))
+    }
+}
+
+/// A driver's string, without its terminator and padding.
+pub fn c_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\0').trim().to_owned()
+}
+
+impl Queue {
+    /// Whether each command waits for the one before.
+    pub fn is_in_order(&self) -> bool {
+        self.properties & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+}
+
+impl Memory {
+    /// All of it.
+    pub fn whole(&self) -> Region {
+        match &self.image {
+            Some(image) => Region { memory: self.id, extent: image.extent, ..Region::default() },
+            None => Region::linear(self.id, 0, self.size),
+        }
+    }
+
+    /// Whether its flags let a kernel change it.
+    pub fn is_writable(&self) -> bool {
+        self.flags & cl::CL_MEM_READ_ONLY == 0
+    }
+}
