@@ -1,0 +1,307 @@
+//! Device memory that arrives later: the program's non-blocking reads, and the layer's snapshots.
+//!
+//! A read lands in the program's memory, which the program may change or free as soon as it
+//! learns that the read is done. So it is captured inside whichever call or callback could tell
+//! the program that, before the program gets control back. A snapshot lands in the layer's own
+//! memory, and is also captured from a callback, so that it survives a crash soon after.
+
+use crate::driver::{Driver, invoke};
+use crate::host::{Ptr, address, out};
+use crate::intercept::Call;
+use crate::memory::Memory;
+use crate::recorder::Recorder;
+use clrewind_format::api::Func::*;
+use clrewind_format::{Blob, BufferId, Capture, CommandId, Region, Rows};
+use clrewind_wire::Message;
+use opencl_sys as cl;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+/// Where the bytes arrive.
+pub enum Place {
+    /// In the program's memory. Of an invalidated mapping they are not `wanted`. Unless the
+    /// budget lets them be kept, they are only hashed.
+    Host {
+        pointer: Ptr,
+        rows: Rows,
+        wanted: bool,
+        keep: bool,
+        mapped: bool,
+    },
+    Staging(Vec<u8>),
+}
+
+struct Pending {
+    driver: Driver,
+    /// Retained until this is dropped, which must not happen under the state's lock.
+    event: u64,
+    queue: u64,
+    root: BufferId,
+    capture: Capture,
+    /// The program's memory that a read fills.
+    filling: Option<Range<u64>>,
+    is_snapshot: bool,
+    /// Taken by whoever captures it; others wait here until that is done.
+    place: Mutex<Option<Place>>,
+}
+
+#[derive(Default)]
+pub struct Captures(Vec<Arc<Pending>>);
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.driver.call(clReleaseEvent, &[self.event]);
+    }
+}
+
+impl Place {
+    fn send(&self, recorder: &Recorder, capture: &Capture) {
+        let data = match self {
+            Place::Host { wanted: false, .. } => return,
+            Place::Host { pointer, rows, keep: false, .. } => Blob::digest(&pointer.rows(*rows)),
+            Place::Host { pointer, rows, .. } => recorder.store(&pointer.rows(*rows)),
+            Place::Staging(bytes) => recorder.store(bytes),
+        };
+        recorder.send(&Message::Capture(Capture { data: Some(data), ..capture.clone() }));
+    }
+}
+
+impl Pending {
+    fn status(&self) -> i32 {
+        self.driver
+            .number(clGetEventInfo, &[self.event], cl::CL_EVENT_COMMAND_EXECUTION_STATUS)
+            .map_or(-1, |status| status as i32)
+    }
+
+    /// Ends the wait, with the bytes or without.
+    fn settle(self: &Arc<Self>, recorder: &Recorder, arrived: bool) {
+        if let Ok(mut place) = self.place.lock()
+            && let Some(place) = place.take().filter(|_| arrived)
+        {
+            place.send(recorder, &self.capture);
+        }
+        recorder.state().captures.0.retain(|other| !Arc::ptr_eq(other, self));
+    }
+}
+
+fn matching(recorder: &Recorder, wanted: impl Fn(&Pending) -> bool) -> Vec<Arc<Pending>> {
+    recorder.state().captures.0.iter().filter(|pending| wanted(pending)).cloned().collect()
+}
+
+fn span(pointer: Ptr, rows: Rows) -> Range<u64> {
+    pointer.0 + rows.span().start..pointer.0 + rows.span().end
+}
+
+fn filling(recorder: &Recorder, bytes: &Range<u64>) -> Vec<Arc<Pending>> {
+    matching(recorder, |pending| {
+        pending.filling.as_ref().is_some_and(|own| own.start < bytes.end && bytes.start < own.end)
+    })
+}
+
+/// Whether a read that the program has not seen end targets this memory.
+pub fn is_filling(recorder: &Recorder, pointer: Ptr, rows: Rows) -> bool {
+    !filling(recorder, &span(pointer, rows)).is_empty()
+}
+
+/// Gives up on the read of `command`, and tells whether it was still awaited.
+pub fn forget(recorder: &Recorder, command: CommandId) -> bool {
+    let found = matching(recorder, |pending| pending.capture.command == command);
+    found.iter().for_each(|pending| pending.settle(recorder, false));
+    !found.is_empty()
+}
+
+/// Captures all that has arrived. The snapshots right behind the `awaited` commands are waited
+/// for, so that a program which now exits does not lose them.
+pub fn reveal(recorder: &Recorder, awaited: &[CommandId]) {
+    let mut stalled = Vec::new();
+    for pending in matching(recorder, |_| true) {
+        if pending.is_snapshot
+            && awaited.contains(&pending.capture.command)
+            && !recorder.state().queues.awaits_user()
+        {
+            pending.driver.call(clWaitForEvents, &[1, address(&pending.event)]);
+        } else if stalled.contains(&pending.queue) {
+            continue;
+        }
+        match pending.status() {
+            status @ ..=0 => pending.settle(recorder, status == 0),
+            _ if recorder.state().queues.is_in_order(pending.queue) => stalled.push(pending.queue),
+            _ => {}
+        }
+    }
+}
+
+/// Call before enqueueing a command that writes `targets`. Snapshots add no ordering between the
+/// program's commands, so one that this command could overtake is withdrawn.
+pub fn withdraw_disturbed(call: &Call, targets: &[Memory]) {
+    let (queue, in_order) = (call.args[0], call.recorder.state().queues.is_in_order(call.args[0]));
+    let at_risk = |pending: &Pending| {
+        pending.is_snapshot
+            && !(in_order && pending.queue == queue)
+            && targets.iter().any(|target| target.described.root == pending.root)
+    };
+    for pending in matching(call.recorder, at_risk).iter().filter(|pending| pending.status() > 0) {
+        call.recorder.send(&Message::Capture(pending.capture.clone()));
+    }
+}
+
+fn expect(
+    call: &Call,
+    memory: &Memory,
+    capture: Capture,
+    event: u64,
+    place: Place,
+) -> Arc<Pending> {
+    let (filling, is_snapshot) = match place {
+        Place::Host { pointer, rows, mapped, .. } => {
+            ((!mapped).then(|| span(pointer, rows)), false)
+        }
+        Place::Staging(_) => (None, true),
+    };
+    let (driver, queue, root, place) =
+        (call.driver, call.args[0], memory.described.root, Mutex::new(Some(place)));
+    let pending =
+        Arc::new(Pending { driver, event, queue, root, capture, filling, is_snapshot, place });
+    call.recorder.state().captures.0.push(pending.clone());
+    pending
+}
+
+/// Captures what the program's own read or map brings, now or when it has arrived.
+pub fn read_back(call: &Call, memory: &Memory, region: Region, place: Place) {
+    if let Place::Host { pointer, rows, mapped: false, .. } = place {
+        // An earlier read into the same memory can no longer be told from this one.
+        filling(call.recorder, &span(pointer, rows))
+            .iter()
+            .for_each(|earlier| earlier.settle(call.recorder, false));
+    }
+    let capture = Capture { command: call.command, before: false, region, data: None };
+    if call.is_blocking() {
+        place.send(call.recorder, &capture);
+    } else if let Some(event) = call.event() {
+        call.driver.call(clRetainEvent, &[event]);
+        expect(call, memory, capture, event, place);
+    }
+}
+
+/// Enqueues a read of `region` into `target`, and returns its event.
+fn enqueue_read(
+    call: &Call,
+    memory: &Memory,
+    region: &Region,
+    target: &mut [u8],
+    waits: &[u64],
+) -> Option<u64> {
+    let (driver, queue, handle) = (call.driver, call.args[0], memory.handle);
+    let enqueue = |func, args: &[u64], waits: &[u64]| {
+        let mut event = 0u64;
+        let tail = [
+            waits.len() as u64,
+            if waits.is_empty() { 0 } else { address(waits) },
+            out(&mut event),
+        ];
+        driver.succeeds(func, &[&[queue], args, &tail].concat()).then_some(event)
+    };
+    let (origin, extent, zero) =
+        (address(&region.origin), address(&region.extent), address(&[0u64; 3]));
+    let (size, target, is_image) =
+        (target.len() as u64, out(target), memory.described.image.is_some());
+    let (row_pitch, slice_pitch) = (region.row_pitch, region.slice_pitch);
+    if memory.described.flags & (cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_WRITE_ONLY) == 0 {
+        return match region.extent {
+            _ if is_image => {
+                enqueue(clEnqueueReadImage, &[handle, 0, origin, extent, 0, 0, target], waits)
+            }
+            [_, 1, 1] if region.origin[1..] == [0, 0] => {
+                enqueue(clEnqueueReadBuffer, &[handle, 0, region.origin[0], size, target], waits)
+            }
+            _ => enqueue(
+                clEnqueueReadBufferRect,
+                &[handle, 0, origin, zero, extent, row_pitch, slice_pitch, 0, 0, target],
+                waits,
+            ),
+        };
+    }
+    let staging = Some(driver.call(clCreateBuffer, &[memory.context, 0, size, 0, 0]))
+        .filter(|&buffer| buffer != 0)?;
+    let copied = if is_image {
+        enqueue(clEnqueueCopyImageToBuffer, &[handle, staging, origin, extent, 0], waits)
+    } else {
+        enqueue(
+            clEnqueueCopyBufferRect,
+            &[handle, staging, origin, zero, extent, row_pitch, slice_pitch, 0, 0],
+            waits,
+        )
+    };
+    let read = copied
+        .and_then(|copied| enqueue(clEnqueueReadBuffer, &[staging, 0, 0, size, target], &[copied]));
+    copied.map(|copied| driver.call(clReleaseEvent, &[copied]));
+    driver.call(clReleaseMemObject, &[staging]);
+    read
+}
+
+/// Reads `region` on the call's queue once `waits` are done. Returns the read's event, retained.
+pub fn snapshot(
+    call: &Call,
+    memory: &Memory,
+    region: Region,
+    before: bool,
+    waits: &[u64],
+) -> Option<Retained> {
+    extern "C" fn arrived(_: u64, status: i32, pending: *const Pending) {
+        // SAFETY: `snapshot` leaked one reference for this call, which the driver makes once.
+        let pending = unsafe { Arc::from_raw(pending) };
+        if let Some(recorder) = Recorder::get() {
+            recorder.guard(|| pending.settle(recorder, status == 0));
+        }
+    }
+    let mut bytes = vec![0; region.rows(&memory.described)?.bytes() as usize];
+    let event = enqueue_read(call, memory, &region, &mut bytes, waits)?;
+    let pending = expect(
+        call,
+        memory,
+        Capture { command: call.command, before, region, data: None },
+        event,
+        Place::Staging(bytes),
+    );
+    let leaked = address(Arc::into_raw(pending.clone()));
+    call.driver.call(
+        clSetEventCallback,
+        &[event, cl::CL_COMPLETE as u64, arrived as *const () as u64, leaked],
+    );
+    Some(Retained(pending))
+}
+
+/// Keeps a snapshot's event valid.
+pub struct Retained(Arc<Pending>);
+
+impl Retained {
+    pub fn event(&self) -> u64 {
+        self.0.event
+    }
+}
+
+/// The program's callback may learn that a read is done, so the layer looks first.
+pub fn wrap_callback(call: &mut Call) {
+    fn forward(wrapped: *mut [u64; 2], args: &[u64]) {
+        // SAFETY: `wrap_callback` leaked the box for this call, which the driver makes once.
+        let [function, user_data] = *unsafe { Box::from_raw(wrapped) };
+        if let Some(recorder) = Recorder::get() {
+            recorder.guard(|| reveal(recorder, &[]));
+        }
+        invoke(function, &[args, &[user_data]].concat());
+    }
+    extern "C" fn on_event(event: u64, status: i32, wrapped: *mut [u64; 2]) {
+        forward(wrapped, &[event, status as u64]);
+    }
+    extern "C" fn on_destruction(memory: u64, wrapped: *mut [u64; 2]) {
+        forward(wrapped, &[memory]);
+    }
+    if let Some(at) = call.position("notify").filter(|&at| call.args[at] != 0) {
+        call.passed[at] = if call.func == clSetEventCallback {
+            on_event as *const ()
+        } else {
+            on_destruction as *const ()
+        } as u64;
+        call.passed[at + 1] = out(Box::into_raw(Box::new([call.args[at], call.args[at + 1]])));
+    }
+}

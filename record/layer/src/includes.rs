@@ -1,0 +1,159 @@
+//! The files that a program's source may include. The driver reads them itself and no call shows
+//! them, so they are found here, at build time, before the program can change or delete them.
+//!
+//! Conditionals are not evaluated, since only the driver knows its macros: every branch counts.
+
+use crate::macros::Macros;
+use clrewind_format::lex::{self, BuildOption};
+use clrewind_format::{Include, IncludeTarget};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
+
+const MAX_FILES: usize = 4096;
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Default)]
+pub struct Text {
+    pub path: String,
+    pub bytes: Vec<u8>,
+    pub includes: Vec<Include>,
+}
+
+struct Search<'a> {
+    texts: Vec<Text>,
+    /// The headers passed to `clCompileProgram`, by name.
+    given: &'a FxHashMap<String, Vec<u8>>,
+    folders: Vec<PathBuf>,
+    seen: FxHashMap<PathBuf, u32>,
+}
+
+impl Search<'_> {
+    fn find(&mut self, from: usize, name: &str, quoted: bool) -> Option<u32> {
+        let beside = Path::new(&self.texts[from].path)
+            .parent()
+            .filter(|_| quoted)
+            .map(|folder| folder.join(name));
+        let given = beside
+            .iter()
+            .filter_map(|path| path.to_str())
+            .chain([name])
+            .find_map(|name| self.given.get_key_value(name));
+        let (path, identity) = match given {
+            Some((name, _)) => (PathBuf::from(name), PathBuf::from(name)),
+            None => {
+                let mut candidates =
+                    beside.into_iter().chain(self.folders.iter().map(|folder| folder.join(name)));
+                let path = candidates.find(|path| {
+                    path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)
+                })?;
+                (path.components().collect(), path.canonicalize().ok()?)
+            }
+        };
+        if !self.seen.contains_key(&identity) && self.texts.len() < MAX_FILES {
+            let bytes =
+                given.map(|header| header.1.clone()).or_else(|| std::fs::read(&path).ok())?;
+            self.seen.insert(identity.clone(), self.texts.len() as u32);
+            self.texts.push(Text {
+                path: path.to_string_lossy().into_owned(),
+                bytes,
+                includes: Vec::new(),
+            });
+        }
+        self.seen.get(&identity).copied()
+    }
+}
+
+/// The program's text, and then every header that it may include.
+pub fn gather(source: &[u8], options: &[u8], given: &FxHashMap<String, Vec<u8>>) -> Vec<Text> {
+    let texts = vec![Text { bytes: source.to_vec(), ..Text::default() }];
+    if memchr::memmem::find(source, b"include").is_none() {
+        return texts;
+    }
+    let mut search =
+        Search { texts, given, folders: vec![PathBuf::new()], seen: FxHashMap::default() };
+    let mut macros = Macros::default();
+    for (option, _) in lex::build_options(options) {
+        match option {
+            BuildOption::IncludeFolder(folder) => search.folders.push(folder.into()),
+            BuildOption::Define(text) => {
+                macros.define(&lex::tokens(text.replacen('=', " ", 1).as_bytes()))
+            }
+            BuildOption::Other(_) => {}
+        }
+    }
+    // A file, the index of one of its directives, and the directive's operand.
+    let (mut directives, mut scanned) = (Vec::new(), 0);
+    while scanned < search.texts.len() {
+        for (file, text) in search.texts.iter_mut().enumerate().skip(scanned) {
+            for line in lex::directives(&lex::tokens(&text.bytes)) {
+                match line {
+                    [_, keyword, rest @ ..] if keyword.is("define") => macros.define(rest),
+                    [hash, keyword, operand @ ..]
+                        if keyword.is("include")
+                            || keyword.is("include_next")
+                            || keyword.is("import") =>
+                    {
+                        let end = operand.last().unwrap_or(keyword).end() as u64;
+                        directives.push((file, text.includes.len(), crate::macros::words(operand)));
+                        text.includes.push(Include {
+                            start: hash.start as u64,
+                            end,
+                            targets: Vec::new(),
+                        });
+                    }
+                    _ => {}
+                }
+            }
+        }
+        scanned = search.texts.len();
+        // New files may have defined macros that earlier directives use, so all are tried again.
+        for (file, index, operand) in &directives {
+            for (name, quoted) in macros.file_names(operand) {
+                if search.texts[*file].includes[*index]
+                    .targets
+                    .iter()
+                    .all(|target| target.name != name)
+                    && let Some(found) = search.find(*file, &name, quoted)
+                {
+                    search.texts[*file].includes[*index]
+                        .targets
+                        .push(IncludeTarget { name, file: found });
+                }
+            }
+        }
+    }
+    search.texts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_are_found_by_option_by_neighbour_and_through_macros() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().join("my headers");
+        std::fs::create_dir_all(root.join("sub")).unwrap();
+        for (name, text) in [
+            ("sub/a.h", "#include \"b.h\"\n#include \"a.h\""),
+            ("sub/b.h", "#define LAST <d.h>"),
+            ("c.h", ""),
+            ("d.h", ""),
+        ] {
+            std::fs::write(root.join(name), text).unwrap();
+        }
+        let source = b"#include <sub/a.h>\n#include STR(DIR/c.h)\n#include LAST\n#include \"absent.h\"\n// #include \"d.h\"";
+        let options =
+            format!("-I \"{}\" -DDIR=sub/.. -D STR(x)=RAW(x) -D RAW(x)=#x", root.display());
+        let texts = gather(source, options.as_bytes(), &FxHashMap::default());
+        let names: Vec<_> = texts[1..]
+            .iter()
+            .map(|text| Path::new(&text.path).strip_prefix(&root).unwrap())
+            .collect();
+        assert_eq!(names, ["sub/a.h", "sub/../c.h", "sub/b.h", "d.h"].map(Path::new));
+        assert_eq!(
+            texts[0].includes.iter().map(|include| include.targets.len()).collect::<Vec<_>>(),
+            [1, 1, 1, 0]
+        );
+    }
+}

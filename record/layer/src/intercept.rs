@@ -1,0 +1,388 @@
+//! One call on its way to the driver and back.
+//!
+//! The listing of a call follows from its description alone. Its effect is the business of one
+//! handler, chosen in [`Call::before`] and [`Call::after`].
+
+use crate::driver::Driver;
+use crate::host::{Ptr, out};
+use crate::recorder::{Recorder, thread};
+use crate::{capture, dispatch, memory, platform, program, queue, stack, transfer};
+use clrewind_format::api::{Class, Func, Function, Kind, Returns};
+use clrewind_format::{Arg, Command, CommandId, Op, QueueId, Returned, StackId};
+use clrewind_wire::{Counter, Message};
+
+pub struct Call {
+    pub recorder: &'static Recorder,
+    pub driver: Driver,
+    pub func: Func,
+    pub function: &'static Function,
+    /// The arguments as the program passed them.
+    pub args: [u64; 14],
+    /// The arguments that the driver gets.
+    pub passed: [u64; 14],
+    /// What the driver returned, or what the layer answers in its place.
+    pub value: Option<u64>,
+    pub stack: StackId,
+    /// The id of the command, if the function takes a queue first and is no query.
+    pub command: CommandId,
+    pub queue: QueueId,
+    pub waits: Vec<CommandId>,
+    /// The position of the parameter that returns an event.
+    pub event_param: Option<usize>,
+    /// Memory that `passed` points to in place of the program's null pointers and lists. It is on
+    /// the heap, so that it stays put.
+    pub scratch: Vec<Box<[u64]>>,
+    /// What `clSetKernelArg` set, as [`Kind::Argument`] lists it.
+    pub argument: [u64; 2],
+    /// What the handler carries from before the call to after it.
+    pub plan: Plan,
+    started: u64,
+}
+
+#[derive(Default)]
+pub enum Plan {
+    #[default]
+    None,
+    Transfer(Op),
+    /// The memory to snapshot afterwards, and the snapshots that the dispatch waits for.
+    Dispatch(
+        Vec<memory::Memory>,
+        #[expect(dead_code, reason = "held, not read")] Vec<capture::Retained>,
+    ),
+    Build(program::Building),
+}
+
+pub fn intercept(driver: Driver, func: Func, args: &[u64]) -> u64 {
+    let Some(recorder) = Recorder::get() else { return driver.call(func, args) };
+    let mut call = Call::new(recorder, driver, func, args);
+    if recorder.guard(|| call.enter()).is_none() {
+        return driver.call(func, args);
+    }
+    let value = call.value.unwrap_or_else(|| driver.call(func, &call.passed[..args.len()]));
+    call.value = Some(value);
+    recorder.guard(|| call.leave(value));
+    call.value.unwrap_or(value)
+}
+
+impl Call {
+    fn new(recorder: &'static Recorder, driver: Driver, func: Func, given: &[u64]) -> Call {
+        let function = func.describe();
+        let mut args = [0; 14];
+        for ((arg, &word), param) in args.iter_mut().zip(given).zip(function.params) {
+            // The upper half of a 32-bit argument's register is undefined.
+            *arg = if matches!(param.1, Kind::Uint | Kind::Int | Kind::Enum) {
+                u64::from(word as u32)
+            } else {
+                word
+            };
+        }
+        let (value, stack, command, queue, waits, event_param, scratch, argument, plan, started) =
+            Default::default();
+        Call {
+            recorder,
+            driver,
+            func,
+            function,
+            args,
+            passed: args,
+            value,
+            stack,
+            command,
+            queue,
+            waits,
+            event_param,
+            scratch,
+            argument,
+            plan,
+            started,
+        }
+    }
+
+    /// The position of the parameter with this name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.function.params.iter().position(|param| param.0 == name)
+    }
+
+    /// The argument with this name; 0 if the function has none.
+    pub fn arg(&self, name: &str) -> u64 {
+        self.position(name).map_or(0, |at| self.args[at])
+    }
+
+    /// Passes `words` to the driver in place of argument `at`.
+    pub fn substitute(&mut self, at: usize, words: Vec<u64>) {
+        self.scratch.push(words.into());
+        self.passed[at] = self.scratch.last_mut().map_or(0, |words| out(&mut **words));
+    }
+
+    /// Makes the driver return an event, even if the program wants none.
+    pub fn demand_event(&mut self) {
+        if let Some(at) = self.event_param.filter(|&at| self.passed[at] == 0) {
+            self.substitute(at, vec![0]);
+        }
+    }
+
+    /// The event that the driver returned.
+    pub fn event(&self) -> Option<u64> {
+        Ptr(self.passed[self.event_param?]).get(0).filter(|&event| event != 0)
+    }
+
+    pub fn program_has_event(&self) -> bool {
+        self.event_param.is_some_and(|at| self.args[at] != 0)
+    }
+
+    pub fn is_blocking(&self) -> bool {
+        match self.func {
+            Func::clFinish | Func::clWaitForEvents => true,
+            Func::clEnqueueNDRangeKernel => false,
+            _ => self.event_param.is_some() && self.arg("blocking") != 0,
+        }
+    }
+
+    /// Records the call's own command.
+    pub fn emit(&mut self, op: Op) {
+        let (waits, blocking) = (self.waits.clone(), self.is_blocking());
+        let id = if self.command.0 == 0 { self.new_command() } else { self.command };
+        self.command = id;
+        self.recorder.send(&Message::Command(Command {
+            id,
+            call: Default::default(),
+            queue: self.queue,
+            waits,
+            blocking,
+            op,
+        }));
+    }
+
+    /// Records something that the host does at once, besides.
+    pub fn emit_on_host(&self, op: Op) -> CommandId {
+        let (id, (call, queue, waits)) = (self.new_command(), Default::default());
+        self.recorder.send(&Message::Command(Command {
+            id,
+            call,
+            queue,
+            waits,
+            blocking: false,
+            op,
+        }));
+        id
+    }
+
+    fn new_command(&self) -> CommandId {
+        CommandId(self.recorder.session.next(Counter::Object(Class::Event)))
+    }
+
+    fn enter(&mut self) {
+        let name = self.function.name;
+        let is_frequent = ["clGet", "clRetain", "clRelease", "clSetKernelArg"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
+        if !is_frequent {
+            self.stack = stack::current(self.recorder);
+        }
+        let (inputs, strings) = self.inputs();
+        if self.event_param.is_some() {
+            self.command = self.new_command();
+        }
+        self.started = self.recorder.session.now();
+        self.recorder.send(&Message::Enter(clrewind_format::Call {
+            function: self.function.code,
+            process: self.recorder.process,
+            thread: thread(),
+            start: self.started,
+            stack: self.stack,
+            inputs,
+            strings: clrewind_format::words::Bytes(strings),
+            returned: None,
+        }));
+        self.before();
+    }
+
+    fn inputs(&mut self) -> (Vec<u64>, Vec<u8>) {
+        fn list(inputs: &mut Vec<u64>, items: impl ExactSizeIterator<Item = u64>) {
+            inputs.push(items.len() as u64);
+            inputs.extend(items);
+        }
+        let (mut inputs, mut strings) = (Vec::with_capacity(24), Vec::new());
+        let state = self.recorder.state();
+        for (at, &(_, kind)) in self.function.params.iter().enumerate() {
+            let (word, pointer) = (self.args[at], Ptr(self.args[at]));
+            match kind {
+                Kind::Uint | Kind::Int | Kind::Size | Kind::Enum | Kind::Bits(_) => {
+                    inputs.push(word)
+                }
+                Kind::Pointer => inputs.push((word != 0).into()),
+                Kind::Handle(class) => {
+                    let id = state.id(class, word);
+                    inputs.push(id);
+                    if (at, class) == (0, Class::Queue) {
+                        self.queue = QueueId(id);
+                    }
+                }
+                Kind::Handles(class) => {
+                    let first = inputs.len() + 1;
+                    list(
+                        &mut inputs,
+                        pointer.words(self.args[at - 1]).map(|handle| state.id(class, handle)),
+                    );
+                    if class == Class::Event {
+                        self.waits.extend(inputs[first..].iter().map(|&id| CommandId(id)));
+                    }
+                }
+                Kind::Triple => list(&mut inputs, pointer.words(3)),
+                Kind::Dims => list(
+                    &mut inputs,
+                    pointer.words(if self.args[2] <= 3 { self.args[2] } else { 0 }),
+                ),
+                Kind::PropertyList => {
+                    list(&mut inputs, platform::properties(&state, pointer).into_iter())
+                }
+                Kind::ImageFormat => list(
+                    &mut inputs,
+                    Vec::from_iter(pointer.get::<[u32; 2]>(0)).concat().into_iter().map(u64::from),
+                ),
+                Kind::Text => {
+                    inputs.push((word != 0).into());
+                    strings.extend(pointer.text().iter().chain((word != 0).then_some(&0)));
+                }
+                Kind::NewEvent => self.event_param = Some(at),
+                Kind::Errcode if word == 0 => self.substitute(at, vec![0]),
+                Kind::Found(_) if word != 0 && self.args[at + 1] == 0 => {
+                    self.substitute(at + 1, vec![0])
+                }
+                Kind::Errcode | Kind::Found(_) | Kind::Argument => {}
+            }
+        }
+        (inputs, strings)
+    }
+
+    fn leave(&mut self, value: u64) {
+        let duration = self.recorder.session.now() - self.started;
+        let status = match (self.function.returns, self.function.params) {
+            (Returns::Status, _) => value as i32,
+            (_, [before @ .., (_, Kind::Errcode)]) => {
+                Ptr(self.passed[before.len()]).get(0).unwrap_or(0)
+            }
+            _ => 0,
+        };
+        if let Plan::Build(_) = self.plan {
+            program::after_build(self, status);
+        }
+        let (mut outputs, mut stack) = (Vec::new(), StackId(0));
+        if status == 0 {
+            self.after(value);
+            outputs = self.outputs(value);
+        } else if self.stack.0 == 0 {
+            stack = stack::current(self.recorder);
+        }
+        self.recorder
+            .send(&Message::Return { returned: Returned { status, duration, outputs }, stack });
+        if let Some(event) = self.event().filter(|_| status == 0 && !self.program_has_event()) {
+            self.driver.call(Func::clReleaseEvent, &[event]);
+        }
+        if self.is_blocking()
+            || matches!(self.func, Func::clGetEventInfo | Func::clGetEventProfilingInfo)
+        {
+            capture::reveal(
+                self.recorder,
+                if status == 0 && self.func == Func::clWaitForEvents { &self.waits } else { &[] },
+            );
+        }
+    }
+
+    /// The handles that came back through the parameter at `at`.
+    pub fn found(&self, at: usize) -> impl ExactSizeIterator<Item = u64> + use<> {
+        let count = Ptr(self.passed[at + 1]).get::<u32>(0).map_or(0, u64::from);
+        Ptr(self.args[at]).words(count.min(self.args[at - 1]))
+    }
+
+    fn outputs(&self, value: u64) -> Vec<u64> {
+        let mut outputs = Vec::new();
+        for (at, &(_, kind)) in self.function.params.iter().enumerate() {
+            match kind {
+                Kind::Found(class) => {
+                    let state = self.recorder.state();
+                    outputs.push(self.found(at).len() as u64);
+                    outputs.extend(self.found(at).map(|handle| state.id(class, handle)));
+                }
+                Kind::NewEvent => outputs.push(match Ptr(self.args[at]).get(0) {
+                    Some(event) => queue::bind_event(self, event),
+                    None => 0,
+                }),
+                Kind::Argument => outputs.extend(self.argument),
+                _ => {}
+            }
+        }
+        if let Returns::New(class) = self.function.returns {
+            outputs.push(self.recorder.state().id(class, value));
+        }
+        outputs
+    }
+
+    /// What must happen before the driver sees the call.
+    fn before(&mut self) {
+        use Func::*;
+        match self.func {
+            clCreateCommandQueue
+            | clCreateCommandQueueWithProperties
+            | clCreateCommandQueueWithPropertiesKHR => queue::add_profiling(self),
+            clGetCommandQueueInfo | clGetEventProfilingInfo => queue::hide_profiling(self),
+            clSetEventCallback | clSetMemObjectDestructorCallback => capture::wrap_callback(self),
+            clSetUserEventStatus => queue::signal(self),
+            clReleaseMemObject => memory::release(self),
+            clReleaseProgram => program::count(self, -1),
+            clBuildProgram | clCompileProgram | clLinkProgram => program::before_build(self),
+            clEnqueueNDRangeKernel | clEnqueueTask => dispatch::before(self),
+            _ if self.event_param.is_some() => transfer::before(self),
+            _ => {}
+        }
+    }
+
+    /// What follows from the call's success.
+    fn after(&mut self, value: u64) {
+        use Func::*;
+        if !self.function.captured {
+            self.recorder.unrecorded(self.function.name);
+        }
+        match (self.func, self.function.returns) {
+            (clSetKernelArg, _) => dispatch::set_argument(self),
+            (clEnqueueNDRangeKernel | clEnqueueTask, _) => dispatch::after(self),
+            (clSetKernelArgSVMPointer | clSetKernelArgMemPointerINTEL, _) => {
+                dispatch::remember(self, Arg::Unrecorded, 0)
+            }
+            (clGetPlatformIDs, _) => {
+                self.found(1).for_each(|handle| _ = platform::platform(self, handle))
+            }
+            (clGetDeviceIDs, _) => {
+                self.found(3).for_each(|handle| _ = platform::device(self, handle))
+            }
+            (clCreateSubDevices | clCreateSubDevicesEXT, _) => {
+                self.found(3).for_each(|handle| _ = platform::new_device(self, handle))
+            }
+            (clGetExtensionFunctionAddress | clGetExtensionFunctionAddressForPlatform, _) => {
+                platform::wrap_extension(self, value)
+            }
+            (clGetCommandQueueInfo, _) => queue::mask_properties(self),
+            (clRetainMemObject, _) => memory::retain(self),
+            (clRetainProgram, _) => program::count(self, 1),
+            (clCreateKernelsInProgram, _) => {
+                self.found(2).for_each(|handle| program::new_kernel(self, handle))
+            }
+            (clCloneKernel, _) => program::clone_kernel(self, value),
+            (clLinkProgram, _) => {}
+            (_, Returns::New(Class::Context)) => platform::new_context(self, value),
+            (_, Returns::New(Class::Queue)) => queue::new_queue(self, value),
+            (_, Returns::New(Class::Memory)) => memory::new_memory(self, value),
+            (_, Returns::New(Class::Sampler)) => memory::new_sampler(self, value),
+            (_, Returns::New(Class::Program)) => program::new_program(self, value),
+            (_, Returns::New(Class::Kernel)) => program::new_kernel(self, value),
+            (_, Returns::New(Class::Event)) => queue::new_event(self, value),
+            (
+                clFinish | clEnqueueBarrier | clEnqueueBarrierWithWaitList | clEnqueueWaitForEvents,
+                _,
+            ) => self.emit(Op::Barrier),
+            (clWaitForEvents, _) => self.emit(Op::Marker),
+            _ if self.event_param.is_some() => transfer::after(self, value),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The library that is loaded into the recorded program, as an OpenCL layer.
+//!
+//! Contract: any thread may call, also from inside a driver's callback. No lock is held across a
+//! call into the driver. Nothing here waits for the device where the program would not, prints,
+//! or unwinds into the program. If recording fails, it stops and the program runs on.
+//!
+//! Every OpenCL parameter is an integer or a pointer, so on a 64-bit host a call is a row of
+//! words. This crate reads through those words exactly where the specification says that the
+//! driver does; the `unsafe` for that is in [`host`] and [`driver`].
+#![allow(unsafe_code)]
+
+mod budget;
+mod capture;
+mod dispatch;
+mod driver;
+mod entry;
+mod host;
+mod includes;
+mod intercept;
+mod macros;
+mod memory;
+mod platform;
+mod program;
+mod queue;
+mod recorder;
+mod signature;
+mod stack;
+mod transfer;
+
+const _: () = assert!(size_of::<usize>() == 8, "the layer needs a 64-bit host");

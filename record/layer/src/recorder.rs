@@ -1,0 +1,163 @@
+//! This process's link to the recorder, and what the layer remembers of its objects.
+
+use crate::{budget::Budget, capture, driver::Driver, memory, program, queue};
+use clrewind_format::api::Class;
+use clrewind_format::{Blob, ChunkHash, Note};
+use clrewind_wire::{Counter, Message, Producer, SESSION_VARIABLE, Session};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+
+/// What the layer remembers, by handle. An entry of a released object stays until the driver
+/// reuses the handle, so the tables are as bounded as the driver's heap.
+#[derive(Default)]
+pub struct State {
+    ids: [FxHashMap<u64, u64>; Class::COUNT],
+    pub queues: queue::Queues,
+    pub memories: memory::Memories,
+    pub programs: FxHashMap<u64, program::Program>,
+    pub kernels: FxHashMap<u64, program::Kernel>,
+    pub captures: capture::Captures,
+    pub snapshot_budget: Budget<{ 48 << 20 }>,
+    pub read_budget: Budget<{ 64 << 20 }>,
+    /// The tables that hold a platform's extension functions.
+    pub extensions: FxHashMap<(Driver, u64), Driver>,
+    pub stacks: FxHashMap<Vec<u64>, u64>,
+    unrecorded: FxHashSet<String>,
+}
+
+impl State {
+    /// The id of an object; 0 for null, and for a handle that no recorded call returned.
+    pub fn id(&self, class: Class, handle: u64) -> u64 {
+        self.ids[class as usize].get(&handle).copied().unwrap_or(0)
+    }
+
+    pub fn bind(&mut self, class: Class, handle: u64, id: u64) {
+        self.ids[class as usize].insert(handle, id);
+    }
+}
+
+pub struct Recorder {
+    pub session: Session,
+    pub process: u32,
+    stopped: AtomicBool,
+    ring: Mutex<Producer>,
+    state: Mutex<State>,
+}
+
+type Slot = OnceLock<Option<Recorder>>;
+
+static FIRST: Slot = OnceLock::new();
+
+/// A forked child gets a new slot, and leaves its parent's ring and locks alone.
+static CURRENT: AtomicPtr<Slot> = AtomicPtr::new((&raw const FIRST).cast_mut());
+
+thread_local! {
+    static THREAD: Cell<u32> = const { Cell::new(0) };
+}
+
+extern "C" fn forked() {
+    THREAD.set(0);
+    CURRENT.store(Box::into_raw(Box::default()), Release);
+}
+
+/// The calling thread's id.
+pub fn thread() -> u32 {
+    if THREAD.get() == 0 {
+        // SAFETY: the call has no preconditions.
+        THREAD.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+    }
+    THREAD.get()
+}
+
+impl Recorder {
+    /// None unless this process is being recorded.
+    pub fn get() -> Option<&'static Recorder> {
+        // SAFETY: slots are never freed.
+        let slot = unsafe { &*CURRENT.load(Acquire) };
+        slot.get_or_init(Recorder::connect)
+            .as_ref()
+            .filter(|recorder| !recorder.stopped.load(Relaxed))
+    }
+
+    fn connect() -> Option<Recorder> {
+        static SET_UP: Once = Once::new();
+        SET_UP.call_once(|| {
+            // This library has its own copy of std, so the program's hook is not affected.
+            std::panic::set_hook(Box::new(|panic| {
+                let Some(recorder) = Recorder::get() else { return };
+                if let Ok(mut ring) = recorder.ring.try_lock() {
+                    let note =
+                        Note::Loss(format!("a fault in clrewind stopped the recording: {panic}"));
+                    _ = ring.send(&recorder.session, 0, &Message::Note(note));
+                }
+            }));
+            // SAFETY: the library is never unloaded, so the handler stays valid.
+            unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+        });
+        let session = Session::open(std::env::var_os(SESSION_VARIABLE)?.as_ref()).ok()?;
+        let ring =
+            Producer::create(&session).inspect_err(|_| _ = session.next(Counter::Loss)).ok()?;
+        let (process, stopped) = (std::process::id(), AtomicBool::new(false));
+        Some(Recorder {
+            session,
+            process,
+            stopped,
+            ring: Mutex::new(ring),
+            state: Mutex::default(),
+        })
+    }
+
+    fn stop(&self) {
+        if !self.stopped.swap(true, Relaxed) {
+            self.session.next(Counter::Loss);
+        }
+    }
+
+    /// Runs some of the layer's own work. A panic ends the recording, not the program.
+    pub fn guard<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        catch_unwind(AssertUnwindSafe(work)).inspect_err(|_| self.stop()).ok()
+    }
+
+    /// Never hold this across a call into the driver.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with_ring<T>(&self, send: impl FnOnce(&mut Producer) -> std::io::Result<T>) -> Option<T> {
+        let mut ring = self.ring.lock().ok().filter(|_| !self.stopped.load(Relaxed))?;
+        send(&mut ring).inspect_err(|_| self.stop()).ok()
+    }
+
+    pub fn send(&self, message: &Message) {
+        self.with_ring(|ring| ring.send(&self.session, thread(), message));
+    }
+
+    pub fn note(&self, note: Note) {
+        self.send(&Message::Note(note));
+    }
+
+    /// Hands `bytes` to the recorder.
+    pub fn store(&self, bytes: &[u8]) -> Blob {
+        Blob::cut(bytes, |chunk| {
+            self.with_ring(|ring| ring.send_chunk(&self.session, chunk)).unwrap_or(ChunkHash(0))
+        })
+    }
+
+    /// Gives a new object its id.
+    pub fn adopt(&self, class: Class, handle: u64) -> u64 {
+        let id = self.session.next(Counter::Object(class));
+        self.state().bind(class, handle, id);
+        id
+    }
+
+    /// Says, once, that the trace lacks the effect of `function`.
+    pub fn unrecorded(&self, function: &str) {
+        if self.state().unrecorded.insert(function.to_owned()) {
+            self.note(Note::Unrecorded(function.to_owned()));
+        }
+    }
+}

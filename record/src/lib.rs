@@ -1,0 +1,187 @@
+//! Program to trace: starts the program with the layer in it, and writes what the layer sends.
+
+mod assemble;
+mod environment;
+mod symbols;
+mod unix;
+
+pub use clrewind_wire::{Settings, Snapshots};
+
+use assemble::Assembler;
+use clrewind_format::file::Seal;
+use clrewind_format::{Exit, Note, Writer};
+use clrewind_wire::{Consumer, Counter, Session};
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::Child;
+use std::time::{Duration, Instant};
+
+/// How stale the file may be while the program runs.
+const FLUSH_PERIOD: Duration = Duration::from_millis(200);
+
+/// Why a program could not be recorded.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The program did not start.
+    #[error("can't run `{}`: {cause}", program.display())]
+    Start {
+        /// The program.
+        program: OsString,
+        /// What the operating system said.
+        cause: std::io::Error,
+    },
+    /// The layer or its shared memory could not be put in place.
+    #[error("can't prepare the recording: {0}")]
+    Prepare(#[from] std::io::Error),
+    /// The trace could not be written.
+    #[error(transparent)]
+    Trace(#[from] clrewind_format::Error),
+}
+
+/// What to record, and how.
+#[derive(Debug, Clone)]
+pub struct Options {
+    /// The program.
+    pub program: OsString,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// What the layer keeps.
+    pub settings: Settings,
+    /// Leaves the binary caches of libraries on.
+    pub keep_caches: bool,
+    /// A folder of the user's own, for the layer's file.
+    pub cache: PathBuf,
+}
+
+/// How a recording ended.
+#[derive(Debug)]
+pub struct Recording {
+    /// How the program ended.
+    pub exit: Exit,
+    /// What ended the recording early. The program ran on without it.
+    pub failure: Option<Error>,
+}
+
+/// A program that is being recorded.
+pub struct Recorder {
+    child: Child,
+    signals: unix::Signals,
+    collector: Collector,
+}
+
+/// The rings, and the trace that they are emptied into.
+struct Collector {
+    session: Session,
+    _folder: tempfile::TempDir,
+    rings: Vec<Consumer>,
+    accepted: u64,
+    assembler: Assembler,
+}
+
+impl Recorder {
+    /// Starts the program. The trace goes to the empty `file`.
+    pub fn start(options: &Options, file: File) -> Result<Recorder, Error> {
+        let folder = unix::shared_memory_folder()?;
+        let session = Session::create(folder.path(), options.settings)?;
+        let (mut command, run) = environment::prepare(options, folder.path())?;
+        let mut writer = Writer::create(file)?;
+        writer.push(&Note::Run(run))?;
+        writer.flush()?;
+        let signals = unix::Signals::catch()?;
+        let child = command
+            .spawn()
+            .map_err(|cause| Error::Start { program: options.program.clone(), cause })?;
+        let collector = Collector {
+            session,
+            _folder: folder,
+            rings: Vec::new(),
+            accepted: 0,
+            assembler: Assembler::new(writer),
+        };
+        Ok(Recorder { child, signals, collector })
+    }
+
+    /// Records until the program ends. After each flush, `sealed` gets the trace's id and seal.
+    pub fn finish(self, mut sealed: impl FnMut(u64, Seal)) -> Result<Recording, Error> {
+        let Recorder { mut child, mut signals, mut collector } = self;
+        let mut ended = || {
+            signals.forward(&child);
+            child.try_wait().map(|status| status.map(unix::exit))
+        };
+        let failure = collector.run(&mut ended, &mut sealed).err();
+        // Without the session, the layer stops waiting for room in its ring.
+        drop(collector);
+        loop {
+            match ended()? {
+                Some(exit) => return Ok(Recording { exit, failure }),
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+    }
+}
+
+impl Collector {
+    fn run(
+        &mut self,
+        ended: &mut dyn FnMut() -> std::io::Result<Option<Exit>>,
+        sealed: &mut dyn FnMut(u64, Seal),
+    ) -> Result<(), Error> {
+        let (mut flushed, mut dirty) = (Instant::now(), true);
+        let exit = loop {
+            // Asked first, so that the rings are emptied once more after the end.
+            let exit = ended()?;
+            let taken = self.drain()?;
+            dirty |= taken > 0;
+            if let Some(exit) = exit {
+                break exit;
+            }
+            if flushed.elapsed() >= FLUSH_PERIOD {
+                dirty |= self.retire_ended()?;
+                if std::mem::take(&mut dirty) {
+                    self.assembler.flush(sealed)?;
+                }
+                flushed = Instant::now();
+            }
+            // Letting packets gather keeps the two processes off each other's cache lines.
+            if taken < 1 << 20 {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        };
+        self.retire_ended()?;
+        for ring in &self.rings {
+            self.assembler.retire(ring.process())?;
+            self.assembler.note(Note::Loss(format!(
+                "process {} outlived the program; its later calls are missing",
+                ring.process()
+            )))?;
+        }
+        if self.session.last(Counter::Loss) > 0 {
+            self.assembler
+                .note(Note::Loss("recording stopped early in a process, which ran on".into()))?;
+        }
+        self.assembler.note(Note::Exit(exit))?;
+        Ok(self.assembler.flush(sealed)?)
+    }
+
+    /// Takes what waits in each ring, and returns the number of bytes.
+    fn drain(&mut self) -> Result<u64, Error> {
+        let ready = self.session.last(Counter::ReadyRing);
+        if std::mem::replace(&mut self.accepted, ready) != ready {
+            self.rings.extend(Consumer::accept(&self.session)?);
+        }
+        self.rings.iter_mut().map(|ring| Ok(self.assembler.drain(ring)?)).sum()
+    }
+
+    /// Closes the rings of processes that are gone, and tells whether there were any.
+    fn retire_ended(&mut self) -> Result<bool, Error> {
+        let ended: Vec<_> =
+            self.rings.extract_if(.., |ring| !unix::is_running(ring.process())).collect();
+        let any = !ended.is_empty();
+        for mut ring in ended {
+            self.assembler.drain(&mut ring)?;
+            self.assembler.retire(ring.process())?;
+        }
+        Ok(any)
+    }
+}

@@ -1,0 +1,263 @@
+//! A ring of packets from one process to the recorder.
+//!
+//! A packet is two words and a payload: its length with its kind, and a thread id with the number
+//! of words in the payload. A packet never wraps; a filler takes up the end of the ring instead.
+
+use crate::{Counter, Message, Session};
+use clrewind_format::ChunkHash;
+use clrewind_format::words::{DecodeError, Decoder, Encoder, Words};
+use memmap2::{Advice, MmapRaw};
+use std::fs::File;
+use std::io;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+
+const CAPACITY: usize = 32 << 20;
+const CONTROL_BYTES: usize = 64 << 10;
+const PACKET_HEADER: usize = 16;
+
+/// Memory is claimed this much at a time, so a short run touches little of it.
+const CLAIM_BYTES: usize = 512 << 10;
+
+const FILLER: u64 = 0;
+const MESSAGE: u64 = 1;
+const CHUNK: u64 = 2;
+
+struct Ring(MmapRaw);
+
+impl Ring {
+    /// Each has a cache line of its own.
+    fn control(&self, index: usize) -> &AtomicU64 {
+        // SAFETY: the address is aligned, inside the mapping, and only used atomically.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().add(index * 128).cast()) }
+    }
+
+    /// The bytes ever published.
+    fn head(&self) -> &AtomicU64 {
+        self.control(0)
+    }
+
+    /// The bytes ever consumed.
+    fn tail(&self) -> &AtomicU64 {
+        self.control(1)
+    }
+
+    fn process(&self) -> &AtomicU64 {
+        self.control(2)
+    }
+
+    /// The bytes at `position`, which must not wrap.
+    fn bytes(&self, position: u64, length: usize) -> *mut [u8] {
+        let offset = position as usize % CAPACITY;
+        assert!(offset + length <= CAPACITY);
+        std::ptr::slice_from_raw_parts_mut(
+            self.0.as_mut_ptr().wrapping_add(CONTROL_BYTES + offset),
+            length,
+        )
+    }
+
+    /// Backs part of the file with memory now, since a full file system would otherwise kill the
+    /// program with SIGBUS. Kernels before 5.14 can't, and say EINVAL.
+    fn claim(&self, offset: usize, length: usize) -> io::Result<()> {
+        match self.0.advise_range(Advice::PopulateWrite, offset, length) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// The layer's end. Its methods wait while the ring is full, and fail once the recorder is gone.
+pub struct Producer {
+    ring: Ring,
+    head: u64,
+    /// The head may advance to here with no further check.
+    limit: u64,
+    claimed: usize,
+    encoder: Encoder,
+}
+
+impl Producer {
+    /// Adds a ring for this process to the session.
+    pub fn create(session: &Session) -> io::Result<Producer> {
+        let path = session.folder().join(format!("{:020}.new", session.next(Counter::Ring)));
+        let file = File::options().read(true).write(true).create_new(true).open(&path)?;
+        file.set_len((CONTROL_BYTES + CAPACITY) as u64)?;
+        let ring = Ring(MmapRaw::map_raw(&file)?);
+        ring.claim(0, 4096)?;
+        ring.process().store(std::process::id().into(), Release);
+        std::fs::rename(&path, path.with_extension("ring"))?;
+        session.next(Counter::ReadyRing);
+        Ok(Producer { ring, head: 0, limit: 0, claimed: 0, encoder: Encoder::default() })
+    }
+
+    #[cold]
+    fn make_room(&mut self, session: &Session, end: u64) -> io::Result<()> {
+        while self.claimed < CAPACITY.min(end as usize) {
+            self.ring.claim(CONTROL_BYTES + self.claimed, CLAIM_BYTES)?;
+            self.claimed += CLAIM_BYTES;
+        }
+        for naps in 1u64.. {
+            self.limit = if self.claimed < CAPACITY {
+                self.claimed as u64
+            } else {
+                self.ring.tail().load(Acquire) + CAPACITY as u64
+            };
+            if end <= self.limit {
+                break;
+            }
+            if naps % 64 == 0 && !session.has_recorder() {
+                return Err(io::ErrorKind::BrokenPipe.into());
+            }
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        Ok(())
+    }
+
+    /// Starts a packet, and returns its payload and the head that publishes it.
+    fn reserve(
+        &mut self,
+        session: &Session,
+        kind: u64,
+        extra: u64,
+        length: usize,
+    ) -> io::Result<(*mut [u8], u64)> {
+        let size = (PACKET_HEADER + length).next_multiple_of(PACKET_HEADER);
+        if size > CAPACITY / 4 {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let left = CAPACITY - self.head as usize % CAPACITY;
+        let start = self.head + if size > left { left as u64 } else { 0 };
+        if start + size as u64 > self.limit {
+            self.make_room(session, start + size as u64)?;
+        }
+        let header = |position, words: [u64; 2]| {
+            // SAFETY: bytes between the head and the limit are the producer's own.
+            unsafe { self.ring.bytes(position, PACKET_HEADER).cast::<[u64; 2]>().write(words) };
+        };
+        header(self.head, [((left - PACKET_HEADER) as u64) << 8 | FILLER, 0]);
+        header(start, [(length as u64) << 8 | kind, extra]);
+        Ok((self.ring.bytes(start + PACKET_HEADER as u64, length), start + size as u64))
+    }
+
+    fn publish(&mut self, head: u64) {
+        self.head = head;
+        self.ring.head().store(head, Release);
+    }
+
+    /// Sends a message from `thread`.
+    pub fn send(&mut self, session: &Session, thread: u32, message: &Message) -> io::Result<()> {
+        self.encoder.set(message);
+        let (words, text) = (self.encoder.words.len(), self.encoder.text.len());
+        let (payload, head) = self.reserve(
+            session,
+            MESSAGE,
+            (words as u64) << 32 | u64::from(thread),
+            words * 8 + text,
+        )?;
+        // SAFETY: the payload is the producer's own until it is published.
+        let (words, text) = unsafe { &mut *payload }.split_at_mut(words * 8);
+        words.copy_from_slice(bytemuck::cast_slice(&self.encoder.words));
+        text.copy_from_slice(&self.encoder.text);
+        self.publish(head);
+        Ok(())
+    }
+
+    /// Sends a chunk of data. The copy is what is hashed: it is in the cache, and unlike the
+    /// program's memory it can't change.
+    pub fn send_chunk(&mut self, session: &Session, chunk: &[u8]) -> io::Result<ChunkHash> {
+        let (payload, head) = self.reserve(session, CHUNK, 0, 16 + chunk.len())?;
+        // SAFETY: the payload is the producer's own until it is published.
+        let (name, copy) = unsafe { &mut *payload }.split_at_mut(16);
+        copy.copy_from_slice(chunk);
+        let hash = ChunkHash::of(copy);
+        name.copy_from_slice(&hash.0.to_ne_bytes());
+        self.publish(head);
+        Ok(hash)
+    }
+}
+
+/// One thing taken from a ring.
+pub enum Packet<'a> {
+    /// A message from the thread with this id.
+    Message(u32, Message),
+    /// A chunk of data.
+    Chunk(ChunkHash, &'a [u8]),
+}
+
+/// The recorder's end.
+pub struct Consumer(Ring);
+
+impl Consumer {
+    /// Opens the rings that have appeared since the last call, oldest first.
+    pub fn accept(session: &Session) -> io::Result<Vec<Consumer>> {
+        let mut paths: Vec<_> = std::fs::read_dir(session.folder())?
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<_>>()?;
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "ring"));
+        paths.sort();
+        let open = |path| {
+            let map = MmapRaw::map_raw(&File::options().read(true).write(true).open(path)?)?;
+            std::fs::remove_file(path)?;
+            Ok(Consumer(Ring(map)))
+        };
+        paths.iter().map(open).collect()
+    }
+
+    /// The process that fills the ring.
+    pub fn process(&self) -> u32 {
+        self.0.process().load(Acquire) as u32
+    }
+
+    /// The bytes that wait.
+    pub fn backlog(&self) -> u64 {
+        self.0.head().load(Acquire) - self.0.tail().load(Acquire)
+    }
+
+    /// Hands about `most` bytes of the waiting packets to `take`, and then frees their room.
+    /// An error among the packets means that the program overwrote the ring.
+    pub fn consume<T>(
+        &mut self,
+        most: u64,
+        take: impl FnOnce(&mut dyn Iterator<Item = Result<Packet<'_>, DecodeError>>) -> T,
+    ) -> T {
+        let ring = &self.0;
+        let mut tail = ring.tail().load(Acquire);
+        let (head, enough) = (ring.head().load(Acquire), tail + most);
+        let mut packets = std::iter::from_fn(|| {
+            while tail < head.min(enough) {
+                // SAFETY: bytes between the tail and the head are the consumer's own.
+                let [first, extra] =
+                    unsafe { ring.bytes(tail, PACKET_HEADER).cast::<[u64; 2]>().read() };
+                let length = (first >> 8) as usize;
+                if tail as usize % CAPACITY + PACKET_HEADER + length > CAPACITY {
+                    tail = head;
+                    return Some(Err(DecodeError::Malformed));
+                }
+                // SAFETY: as above; the tail is stored only after `take` has dropped the packets.
+                let payload = unsafe { &*ring.bytes(tail + PACKET_HEADER as u64, length) };
+                tail += (PACKET_HEADER + length).next_multiple_of(PACKET_HEADER) as u64;
+                if first & 0xFF != FILLER {
+                    return Some(packet(first & 0xFF, extra, payload));
+                }
+            }
+            None
+        });
+        let result = take(&mut packets);
+        ring.tail().store(tail, Release);
+        result
+    }
+}
+
+fn packet(kind: u64, extra: u64, payload: &[u8]) -> Result<Packet<'_>, DecodeError> {
+    if kind == CHUNK {
+        let (hash, chunk) = payload.split_first_chunk().ok_or(DecodeError::Malformed)?;
+        return Ok(Packet::Chunk(ChunkHash(u128::from_ne_bytes(*hash)), chunk));
+    }
+    let (words, text) =
+        payload.split_at_checked((extra >> 32) as usize * 8).ok_or(DecodeError::Malformed)?;
+    Ok(Packet::Message(
+        extra as u32,
+        Message::decode(&mut Decoder { words: bytemuck::cast_slice(words), text })?,
+    ))
+}
