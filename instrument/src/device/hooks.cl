@@ -1,0 +1,230 @@
+/* What every back end shares: objects, guards, the budget and uniform barriers.
+ *
+ * This is OpenCL C 1.2 with 32-bit atomics. The instrumenter defines the CLRW_AT_* positions in
+ * the control buffer, CLRW_SLOTS, CLRW_OFFSET_WORDS and CLRW_SITE_BITS before it. */
+
+#define CLRW_FUNCTION static inline
+#define CLRW_ADDRESS(pointer) ((ulong)(size_t)(pointer))
+
+/* The object that a pointer came from: its address, and its size above its 16-bit id. */
+typedef ulong2 clrw_object;
+#define CLRW_OBJECT(id, pointer, size) ((clrw_object)(CLRW_ADDRESS(pointer), (ulong)(size) << 16 | (id)))
+#define CLRW_NULL ((clrw_object)(0, 0))
+#define CLRW_UNKNOWN ((clrw_object)(0, 1))
+#define CLRW_ID(object) ((uint)(object).y & 0xffff)
+#define CLRW_SIZE(object) ((object).y >> 16)
+#define CLRW_MOVED(object, from, to) ((object) + (clrw_object)(CLRW_ADDRESS(to) - CLRW_ADDRESS(from), 0))
+
+/* The numbers of the address spaces. */
+#define CLRW_GLOBAL 1
+#define CLRW_GENERIC 4
+
+typedef struct {
+    clrw_object object;
+    uint space;
+    uint stamp;
+} clrw_slot;
+
+/* One work-item's state. */
+typedef struct {
+    __global uint *control;
+    __global uint *log;
+    uint logged, room, on;
+    /* Loop iterations left; 0 once halted. */
+    ulong fuel;
+    uint faulted;
+    /* The object of the pointer that a function has just returned. */
+    clrw_object returned;
+    volatile __local uint *ballots;
+    uint polls, interval;
+    __private clrw_slot *slots;
+    uint stamp;
+} clrw_context;
+
+#define CLRW_C __private clrw_context *clrw_c
+
+/* A back end defines these. */
+CLRW_FUNCTION void clrw_on_begin(CLRW_C);
+CLRW_FUNCTION void clrw_on_fault(CLRW_C, uint site, uint object, ulong offset);
+CLRW_FUNCTION void clrw_on_halt(CLRW_C, uint site);
+CLRW_FUNCTION void clrw_on_barrier(CLRW_C, uint site, uint diverged);
+
+CLRW_FUNCTION ulong clrw_read_long(__global const uint *words)
+{
+    return upsample(words[1], words[0]);
+}
+
+#define CLRW_ARGUMENT(id, pointer, index) \
+    CLRW_OBJECT(id, pointer, clrw_read_long(clrw_control + CLRW_AT_SIZES + 2 * (index)))
+
+CLRW_FUNCTION uint clrw_local_index(void)
+{
+    return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
+}
+
+CLRW_FUNCTION void clrw_begin(CLRW_C, __global uint *control, __private clrw_slot *slots)
+{
+    clrw_c->control = control;
+    clrw_c->faulted = clrw_c->polls = clrw_c->interval = clrw_c->stamp = 0;
+    clrw_c->returned = CLRW_NULL;
+    clrw_c->slots = slots;
+    for (uint slot = 0; slot < CLRW_SLOTS; slot++)
+        slots[slot].stamp = 0;
+    clrw_on_begin(clrw_c);
+    /* Once one work-item has spent its budget, a million others need not, unless they log. */
+    clrw_c->fuel = control[CLRW_AT_HALTED] && !clrw_c->on ? 1 : clrw_read_long(control + CLRW_AT_BUDGET);
+}
+
+/* ---- Pointers whose object is not known, such as those loaded from memory ---- */
+
+#if CLRW_SLOTS
+#define CLRW_REGISTER(slot, object, space) clrw_register(clrw_c, slot, object, space)
+#define CLRW_RESOLVE(object, address, space) clrw_resolve(clrw_c, object, address, space)
+
+CLRW_FUNCTION void clrw_register(CLRW_C, uint slot, clrw_object object, uint space)
+{
+    clrw_c->slots[slot].object = object;
+    clrw_c->slots[slot].space = space;
+    clrw_c->slots[slot].stamp = ++clrw_c->stamp;
+}
+
+/* The newest object at an address wins, since an older one there is dead. An address just past
+ * an object counts for it only if nothing else lies there. */
+static clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, uint space)
+{
+    if (CLRW_ID(object) != 1)
+        return object;
+    if (!address)
+        return CLRW_NULL;
+    /* Literals are not registered, so only global memory is known to be all accounted for. */
+    object = space == CLRW_GLOBAL ? CLRW_UNKNOWN : (clrw_object)(0, ~0UL << 16 | 1);
+    uint newest = 0;
+    for (uint slot = 0; slot < CLRW_SLOTS; slot++) {
+        if (!clrw_c->slots[slot].stamp || (space != CLRW_GENERIC && space != clrw_c->slots[slot].space))
+            continue;
+        clrw_object candidate = clrw_c->slots[slot].object;
+        ulong offset = address - candidate.x;
+        if (offset < CLRW_SIZE(candidate) && clrw_c->slots[slot].stamp > newest) {
+            newest = clrw_c->slots[slot].stamp;
+            object = candidate;
+        } else if (offset == CLRW_SIZE(candidate) && !newest && space == CLRW_GLOBAL) {
+            object = candidate;
+        }
+    }
+    return object;
+}
+#else
+#define CLRW_REGISTER(slot, object, space) (void)0
+#define CLRW_RESOLVE(object, address, space) (object)
+#endif
+
+/* A pointer as it is logged: its object above its offset. */
+CLRW_FUNCTION size_t clrw_pointer(CLRW_C, clrw_object object, ulong address, uint space)
+{
+    if (!address)
+        return 0;
+    object = CLRW_RESOLVE(object, address, space);
+    uint bits = 6 * sizeof(size_t);
+    long offset = (long)(address - object.x);
+    if (CLRW_ID(object) == 1 || (ulong)CLRW_ID(object) >> bits / 3 || (ulong)(offset + (1L << (bits - 1))) >> bits)
+        return (size_t)1 << bits;
+    return (size_t)CLRW_ID(object) << bits | ((size_t)offset & (((size_t)1 << bits) - 1));
+}
+
+/* ---- Guards and the budget ---- */
+
+static void clrw_report(__global uint *control)
+{
+    ulong item = 0;
+    for (int d = 2; d >= 0; d--)
+        item = item * get_global_size(d) + (get_global_id(d) - get_global_offset(d));
+    atomic_min(control + CLRW_AT_FIRST_FAULT, (uint)min(item, 0xfffffffeUL));
+    atomic_inc(control + CLRW_AT_FAULTS);
+}
+
+/* Whether an access lies inside its object. The site after an access's own stands for its fault. */
+#define CLRW_INSIDE(site, object, offset, size) clrw_inside(clrw_c, site, object, offset, size)
+#define CLRW_MAY_STORE(site, object, offset, size) (clrw_c->fuel && CLRW_INSIDE(site, object, offset, size))
+
+CLRW_FUNCTION int clrw_inside(CLRW_C, uint site, clrw_object object, ulong offset, ulong size)
+{
+    if (offset < sub_sat(CLRW_SIZE(object) + 1, size))
+        return 1;
+    clrw_on_fault(clrw_c, site + 1, CLRW_ID(object), offset);
+    clrw_c->faulted = 1;
+    /* The zero that stands in for a suppressed load can make a loop endless. */
+    clrw_c->fuel = min(clrw_c->fuel, 1UL << 20);
+    return 0;
+}
+
+/* Whether a loop may go round again. A halted work-item leaves every loop and stores nothing. */
+#define CLRW_TICK(site) clrw_tick(clrw_c, site)
+
+CLRW_FUNCTION int clrw_tick(CLRW_C, uint site)
+{
+    if (clrw_c->fuel > 1) {
+        clrw_c->fuel--;
+        return 1;
+    }
+    clrw_on_halt(clrw_c, site);
+    clrw_c->fuel = 0;
+    return 0;
+}
+
+CLRW_FUNCTION void clrw_finish(CLRW_C)
+{
+    if (!clrw_c->fuel) {
+        /* Those that were cut short for another's sake are not at fault. */
+        if (atomic_xchg(clrw_c->control + CLRW_AT_HALTED, 1) == 0)
+            clrw_c->faulted = 1;
+    }
+    if (clrw_c->faulted)
+        clrw_report(clrw_c->control);
+}
+
+CLRW_FUNCTION void clrw_zero(__private uchar *bytes, uint size)
+{
+    for (uint at = 0; at < size; at++)
+        bytes[at] = 0;
+}
+
+/* ---- Uniform barriers ----
+ *
+ * Every work-item passes every barrier, active or not. Each poll has a number, which a work-item
+ * writes to the slot for its answer. Polls alternate between two pairs of slots, so one barrier
+ * is enough: nobody writes a pair again until all have passed the barrier after reading it. */
+
+CLRW_FUNCTION void clrw_open_polls(CLRW_C, volatile __local uint *ballots)
+{
+    clrw_c->ballots = ballots;
+    if (clrw_local_index() == 0)
+        ballots[0] = ballots[1] = ballots[2] = ballots[3] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+CLRW_FUNCTION void clrw_vote(CLRW_C, int active)
+{
+    clrw_c->polls++;
+    clrw_c->ballots[(clrw_c->polls & 1) * 2 + (active && clrw_c->fuel)] = clrw_c->polls;
+}
+
+CLRW_FUNCTION int clrw_anyone(CLRW_C, int active)
+{
+    return clrw_c->ballots[(clrw_c->polls & 1) * 2 + active] == clrw_c->polls;
+}
+
+#define CLRW_ANY(active) (clrw_vote(clrw_c, active), barrier(CLK_LOCAL_MEM_FENCE), clrw_anyone(clrw_c, 1))
+
+#define CLRW_BARRIER(site, active, flags) \
+    (clrw_vote(clrw_c, active), barrier(CLK_LOCAL_MEM_FENCE | (flags)), clrw_passed(clrw_c, site, active))
+
+CLRW_FUNCTION void clrw_passed(CLRW_C, uint site, int active)
+{
+    clrw_c->interval += clrw_anyone(clrw_c, 1);
+    if (active && clrw_c->fuel) {
+        uint diverged = clrw_anyone(clrw_c, 0);
+        if (diverged)
+            clrw_c->control[CLRW_AT_DIVERGED] = site;
+        clrw_on_barrier(clrw_c, site, diverged);
+    }
+}

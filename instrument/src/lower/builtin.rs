@@ -1,0 +1,272 @@
+//! Built-in functions that reach memory through a pointer.
+
+use super::{Lowerer, UNKNOWN, Value, sequence};
+use crate::ast::Node;
+use crate::types::{Form, Scalar, Ty};
+use clrewind_format::Space;
+use clrewind_format::log::Hook;
+
+/// Those whose last argument receives a second result.
+const SECOND_RESULT: [&str; 6] = ["fract", "frexp", "lgamma_r", "modf", "remquo", "sincos"];
+
+/// Those that take a pointer and write nothing through it.
+const HARMLESS: [&str; 6] =
+    ["printf", "prefetch", "to_global", "to_local", "to_private", "get_fence"];
+
+/// A `vload…` or `vstore…`: how many elements it moves, and how far apart its offsets lie.
+fn transfer_shape(name: &str) -> Option<(u64, u64)> {
+    let rest = name.strip_prefix("vload").or_else(|| name.strip_prefix("vstore"))?;
+    let digits = rest.trim_start_matches('a').trim_start_matches("_half").split("_rt").next()?;
+    let count = if digits.is_empty() { 1 } else { digits.parse().ok()? };
+    Some((count, if rest.starts_with('a') { u64::next_power_of_two(count) } else { count }))
+}
+
+/// The value that an atomic function leaves, and how many operands it takes.
+fn atomic_result(name: &str) -> Option<(&'static str, usize)> {
+    let operation = name.strip_prefix("atomic_").or_else(|| name.strip_prefix("atom_"))?;
+    Some(match operation.trim_start_matches("fetch_").trim_end_matches("_explicit") {
+        "load" => ("OLD", 0),
+        "inc" => ("OLD + 1", 0),
+        "dec" => ("OLD - 1", 0),
+        "add" => ("OLD + $1", 1),
+        "sub" => ("OLD - $1", 1),
+        "and" => ("OLD & $1", 1),
+        "or" => ("OLD | $1", 1),
+        "xor" => ("OLD ^ $1", 1),
+        "min" => ("$1 < OLD ? $1 : OLD", 1),
+        "max" => ("$1 > OLD ? $1 : OLD", 1),
+        "xchg" | "exchange" | "store" | "init" => ("$1", 1),
+        "cmpxchg" => ("OLD == $1 ? $2 : OLD", 2),
+        _ => return None,
+    })
+}
+
+/// A call whose arguments have been evaluated.
+struct Prepared {
+    setup: Vec<String>,
+    arguments: Vec<(Value, Ty)>,
+    text: String,
+    /// The temporary for its result, and the result's type.
+    result: Option<(String, Ty)>,
+}
+
+impl Prepared {
+    fn result(&self) -> Option<(&str, &Ty)> {
+        self.result.as_ref().map(|(name, ty)| (name.as_str(), ty))
+    }
+
+    fn call(&self) -> String {
+        self.result().map_or(self.text.clone(), |(name, _)| format!("{name} = {}", self.text))
+    }
+
+    fn finish(self, code: impl IntoIterator<Item = String>) -> Value {
+        Value::plain(sequence(
+            self.setup
+                .into_iter()
+                .chain(code)
+                .chain([self.result.map_or("(void)0".into(), |result| result.0)]),
+        ))
+    }
+}
+
+impl Lowerer<'_> {
+    pub fn builtin(&mut self, node: &Node, name: &str) -> Value {
+        let types: Vec<_> =
+            node.inner[1..].iter().map(|argument| self.types.of(argument)).collect();
+        let pointee = |at: usize| types.get(at).and_then(Ty::pointee);
+        let last = types.len().wrapping_sub(1);
+        if let (Some(shape), Some(Ty { form: Form::Scalar(scalar), .. }), 2..) =
+            (transfer_shape(name), pointee(last), types.len())
+        {
+            return self.transfer(node, name, *scalar, shape);
+        }
+        if let (Some((result, operands)), Some(Ty { form: Form::Scalar(scalar), .. })) =
+            (atomic_result(name), pointee(0))
+            && operands < types.len()
+        {
+            return self.atomic(node, name, *scalar, result);
+        }
+        if let (true, Some(second), Some((pointer, others))) =
+            (SECOND_RESULT.contains(&name), pointee(last), node.inner[1..].split_last())
+        {
+            let (ty, second) = (self.types.of(node), self.temporary(second));
+            let (result, arguments) = (
+                self.temporary(&ty),
+                others.iter().map(|other| self.argument(other)).collect::<Vec<_>>(),
+            );
+            let place = self.pointed_to(pointer);
+            let store = self.update(place, false, None, |name| format!("{name} = {second}")).text;
+            return Value::plain(format!(
+                "({result} = {name}({}, &{second}), {store}, {result})",
+                arguments.join(", ")
+            ));
+        }
+        let may_write = |ty: &Ty| {
+            ty.pointee().is_some_and(|to| {
+                !to.is_const && to.space() != Space::Constant && to.form != Form::Opaque
+            })
+        };
+        if HARMLESS.contains(&name) || !types.iter().any(may_write) {
+            return Value::plain(self.through(node).text);
+        }
+        self.clobbering(node, name, may_write)
+    }
+
+    /// An argument with its conversion spelled out, so that the same overload is chosen.
+    fn argument(&mut self, node: &Node) -> String {
+        format!("({})({})", self.types.of(node).unqualified().declare(""), self.value(node).text)
+    }
+
+    fn prepare(&mut self, node: &Node, name: &str) -> Prepared {
+        let mut setup = Vec::new();
+        let arguments: Vec<_> = node.inner[1..]
+            .iter()
+            .map(|argument| (self.hoist(argument, &mut setup), self.types.of(argument)))
+            .collect();
+        let text = format!(
+            "{name}({})",
+            arguments
+                .iter()
+                .map(|argument| argument.0.text.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        );
+        let ty = self.types.of(node).unqualified();
+        Prepared {
+            setup,
+            arguments,
+            text,
+            result: (ty.form != Form::Void).then(|| (self.temporary(&ty), ty)),
+        }
+    }
+
+    fn transfer(
+        &mut self,
+        node: &Node,
+        name: &str,
+        scalar: Scalar,
+        (count, stride): (u64, u64),
+    ) -> Value {
+        let mut call = self.prepare(node, name);
+        let [.., (offset, _), (pointer, pointer_ty)] = &call.arguments[..] else {
+            return call.finish([]);
+        };
+        let (address, element) = (
+            format!("{} + {} * {stride}", pointer.text, offset.text),
+            pointer_ty.pointee().unwrap_or(pointer_ty),
+        );
+        let access = self.access(
+            pointer.object(),
+            &address,
+            element.space(),
+            count * scalar.size(),
+            &mut call.setup,
+        );
+
+        // The `_half` forms convert, so what is logged is the bits in memory.
+        let is_load = name.starts_with("vload");
+        let (bits, ty) = if name.contains("_half") {
+            let ty = Ty::vector(Scalar::Int { size: 2, signed: false }, count);
+            let cast = format!(
+                "({})({address})",
+                Ty::scalar("ushort").qualified_like(element).declare("*")
+            );
+            (if count == 1 { format!("*{cast}") } else { format!("vload{count}(0, {cast})") }, ty)
+        } else {
+            (
+                call.result()
+                    .filter(|_| is_load)
+                    .map_or(call.arguments[0].0.text.clone(), |result| result.0.to_owned()),
+                Ty::vector(scalar, count),
+            )
+        };
+        let (logged, layout) =
+            (self.temporary(&ty), self.layout(&ty, if count == 3 { &[0, 1, 2] } else { &[] }));
+        let (site, test) =
+            self.guard(&access, if is_load { Hook::Load(layout) } else { Hook::Store(layout) });
+        let hook = self.with_value(
+            &format!(
+                "{}({site}, {}",
+                if is_load { "CLRW_LOAD" } else { "CLRW_STORE" },
+                access.at()
+            ),
+            &logged,
+            &ty,
+            UNKNOWN,
+        );
+        let code =
+            self.guarded(&test, &[call.call(), format!("{logged} = {bits}"), hook], call.result());
+        call.finish([code])
+    }
+
+    /// The new value is worked out from the old, since reading it back could see another's.
+    fn atomic(&mut self, node: &Node, name: &str, scalar: Scalar, result: &str) -> Value {
+        let (mut call, ty) = (self.prepare(node, name), Ty::vector(scalar, 1));
+        let (pointer, pointer_ty) = &call.arguments[0];
+        let space = pointer_ty.pointee().map_or(Space::Global, Ty::space);
+        let access =
+            self.access(pointer.object(), &pointer.text, space, scalar.size(), &mut call.setup);
+        let operand = |at: usize| {
+            call.arguments
+                .get(at)
+                .map_or(String::new(), |operand| format!("({}){}", scalar.name(), operand.0.text))
+        };
+        let old = call.result().map_or("", |result| result.0);
+        let (new, value) = (
+            self.temporary(&ty),
+            result.replace("OLD", old).replace("$1", &operand(1)).replace("$2", &operand(2)),
+        );
+
+        let layout = self.layout(&ty, &[]);
+        let (hook, macro_name) = match (result, old) {
+            ("OLD", _) => (Hook::Load(layout), "CLRW_LOAD"),
+            (_, "") => (Hook::Store(layout), "CLRW_STORE"),
+            _ => (Hook::Atomic(layout.ty), "CLRW_ATOMIC"),
+        };
+        let before = self
+            .words(old, &ty, UNKNOWN)
+            .filter(|_| matches!(hook, Hook::Atomic(_)))
+            .map(|words| words.1 + ", ");
+        let (site, test) = self.guard(&access, hook);
+        let (count, after) = self.words(&new, &ty, UNKNOWN).unwrap_or_default();
+        let hook = format!(
+            "{macro_name}({site}, {}, {count}, {}{after})",
+            access.at(),
+            before.unwrap_or_default()
+        );
+        let code =
+            self.guarded(&test, &[call.call(), format!("{new} = {value}"), hook], call.result());
+        call.finish([code])
+    }
+
+    /// Any other function: whatever it may have written is unknown from here on.
+    fn clobbering(&mut self, node: &Node, name: &str, may_write: impl Fn(&Ty) -> bool) -> Value {
+        let (call, mut hooks) = (self.prepare(node, name), Vec::new());
+        for (pointer, ty) in call.arguments.iter().filter(|argument| may_write(&argument.1)) {
+            let element = ty.pointee().unwrap_or(ty);
+            let size = self.types.size(element);
+            let bytes = match (name, &call.arguments[..]) {
+                ("async_work_group_strided_copy", [_, _, (count, _), (stride, _), _])
+                    if element.space() == Space::Global =>
+                {
+                    format!("{} * {} * {size}", count.text, stride.text)
+                }
+                (
+                    "async_work_group_copy" | "async_work_group_strided_copy",
+                    [_, _, (count, _), ..],
+                ) => format!("{} * {size}", count.text),
+                _ if name.starts_with("atomic_") => size.to_string(),
+                _ => "~0UL".into(),
+            };
+            let access =
+                self.access(pointer.object(), &pointer.text, element.space(), size, &mut hooks);
+            hooks.push(format!(
+                "CLRW_CLOBBER({}, {}, {bytes})",
+                self.site(Hook::Clobber),
+                access.at()
+            ));
+        }
+        let first = call.call();
+        call.finish([first].into_iter().chain(hooks))
+    }
+}

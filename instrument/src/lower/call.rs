@@ -1,0 +1,90 @@
+//! Calls of the program's own functions, and barriers.
+
+use super::program::BARRIERS;
+use super::{Lowerer, Value, sequence};
+use crate::ast::{Kind, Node};
+use crate::types::Form;
+use clrewind_format::log::Hook;
+
+impl Lowerer<'_> {
+    pub fn call(&mut self, node: &Node) -> Value {
+        let Some(callee) = node.callee() else { return self.through(node) };
+        match self.program.index_of(callee.id) {
+            Some(index) => self.own_call(node, index),
+            None if BARRIERS.contains(&&*callee.name) => self.barrier(node, &callee.name),
+            None => self.builtin(node, &callee.name),
+        }
+    }
+
+    fn barrier(&mut self, node: &Node, name: &str) -> Value {
+        let mut before = Vec::new();
+        let flags = match &node.inner[1..] {
+            _ if name == "wait_group_events" => {
+                before.push(self.through(node).text);
+                "CLK_GLOBAL_MEM_FENCE"
+            }
+            [flags] if flags.is_constant() => self.text(flags),
+            arguments => {
+                before.extend(arguments.iter().map(|argument| self.value(argument).text));
+                "CLK_GLOBAL_MEM_FENCE"
+            }
+        };
+        let barrier =
+            format!("CLRW_BARRIER({}, {}, {flags})", self.site(Hook::Barrier), self.is_active());
+        if !self.function.is_uniform {
+            return Value::plain(sequence(before.into_iter().chain([barrier])));
+        }
+        before.into_iter().for_each(|code| self.active(code + ";"));
+        self.all(barrier + ";");
+        Value::plain("(void)0".into())
+    }
+
+    fn own_call(&mut self, node: &Node, index: usize) -> Value {
+        let callee = self.program.functions[index];
+        // Then inactive work-items make the call too, as a statement of its own.
+        let is_uniform = self.function.is_uniform && self.program.is_convergent(callee);
+        let (mut list, mut objects) = (vec!["clrw_c".to_owned()], Vec::new());
+        list.extend(
+            self.program
+                .is_convergent(callee)
+                .then(|| if is_uniform { "clrw_skip != 0" } else { "0" }.to_owned()),
+        );
+        for (argument, param) in node.inner[1..].iter().zip(callee.children(Kind::ParmVarDecl)) {
+            let (ty, mut value) = (self.types.of(argument), self.value(argument));
+            let mut object = self.types.of(param).pointee().map(|_| value.object().to_owned());
+            if is_uniform && ty.is_data() {
+                let name = self.shared_temporary(&ty);
+                self.active(format!(
+                    "{name} = ({});",
+                    std::mem::replace(&mut value.text, name.clone())
+                ));
+                if let Some(object) = &mut object {
+                    let name = format!("clrw_o{}", self.number());
+                    self.all(format!("clrw_object {name} = CLRW_NULL;"));
+                    self.active(format!("{name} = {};", std::mem::replace(object, name.clone())));
+                }
+            }
+            list.push(value.text);
+            objects.extend(object);
+        }
+        let ty = self.types.of(node);
+        let result = (ty.form != Form::Void).then(|| self.temporary(&ty));
+        let assignment = result.as_ref().map(|result| format!("{result} = ")).unwrap_or_default();
+        let call = format!(
+            "{assignment}clrw_f{index}_{}({})",
+            callee.name,
+            [list, objects].concat().join(", ")
+        );
+        let object = ty.pointee().map(|_| self.object_temporary());
+        let after = object
+            .iter()
+            .map(|object| format!("{object} = clrw_c->returned"))
+            .chain([self.resume()]);
+        if !is_uniform {
+            return Value { text: sequence([call].into_iter().chain(after).chain(result)), object };
+        }
+        self.all(call + ";");
+        self.active(sequence(after) + ";");
+        Value { text: result.unwrap_or("(void)0".into()), object }
+    }
+}

@@ -1,0 +1,290 @@
+//! Expressions whose value is used.
+
+use super::function::zero;
+use super::{Lowerer, Value, sequence};
+use crate::ast::{Kind, Node};
+use crate::types::{Form, Scalar, Ty};
+use clrewind_format::log::Hook;
+use std::ops::Range;
+
+/// The expressions inside `node`. clang's tree of an initialiser list is not as it was written,
+/// so only its leaves count.
+fn operands<'n>(node: &'n Node, found: &mut Vec<&'n Node>) {
+    for child in &node.inner {
+        match child.kind {
+            Kind::InitListExpr => operands(child, found),
+            _ => found.extend(child.span().map(|_| child)),
+        }
+    }
+}
+
+impl Lowerer<'_> {
+    /// The text of `node` with some parts replaced.
+    pub fn spliced(&self, node: &Node, mut edits: Vec<(Range<usize>, String)>) -> String {
+        let Some(span) = node.span() else { return String::new() };
+        edits.sort_by_key(|edit| edit.0.start);
+        let (mut text, mut done) = (String::new(), span.start);
+        for (part, replacement) in edits {
+            if done <= part.start && part.end <= span.end {
+                text += &self.unit.text[done..part.start];
+                text += &replacement;
+                done = part.end;
+            }
+        }
+        text + &self.unit.text[done..span.end]
+    }
+
+    /// Rewrites the operands of `node` and keeps the rest. It points where its first pointer does.
+    pub fn through(&mut self, node: &Node) -> Value {
+        let (mut children, mut edits, mut object) = (Vec::new(), Vec::new(), None);
+        operands(node, &mut children);
+        children.dedup_by_key(|child| child.span());
+        for child in children {
+            let value = self.value(child);
+            object = object.or(value.object);
+            edits.extend(child.span().map(|span| (span, value.text)));
+        }
+        Value {
+            text: self.spliced(node, edits),
+            object: object.filter(|_| self.types.of(node).pointee().is_some()),
+        }
+    }
+
+    pub fn value(&mut self, node: &Node) -> Value {
+        let is_uniform = self.function.is_uniform && self.program.is_convergent(node);
+        match (node.kind, &*node.name, &node.inner[..]) {
+            (_, "NullToPointer", _) => {
+                Value { text: self.text(node).into(), object: Some("CLRW_NULL".into()) }
+            }
+            _ if node.is_macro() => {
+                Value { text: self.text(node).into(), object: Some("CLRW_NULL".into()) }
+            }
+            (Kind::UnaryExprOrTypeTraitExpr, ..) => self.unevaluated(node),
+            (Kind::ConstantExpr, ..) => Value::plain(self.text(node).into()),
+            (Kind::ImplicitCastExpr, "LValueToRValue", [place]) => {
+                let place = self.place(place);
+                self.load(place)
+            }
+            (Kind::ImplicitCastExpr, "ArrayToPointerDecay", [place]) => self.address(place, ""),
+            (Kind::UnaryOperator, "&", [place]) => self.address(place, "&"),
+            (
+                Kind::ImplicitCastExpr | Kind::CStyleCastExpr,
+                "AddressSpaceConversion",
+                [pointer],
+            ) => self.convert_space(node, pointer),
+            (Kind::UnaryOperator, "++" | "--", [place]) => self.count(node, place),
+            (Kind::BinaryOperator, "=", [place, value])
+            | (Kind::CompoundAssignOperator, _, [place, value]) => {
+                self.assign(&node.name, place, value)
+            }
+            (Kind::BinaryOperator, ",", [first, second]) if is_uniform => {
+                self.expression(first);
+                self.value(second)
+            }
+            (Kind::BinaryOperator, ",", [first, second]) => {
+                let (first, second) = (self.value(first), self.value(second));
+                Value { text: format!("{}, {}", first.text, second.text), ..second }
+            }
+            (Kind::BinaryOperator, operator @ ("&&" | "||"), [left, right])
+                if !self.is_vector(node) =>
+            {
+                let left = self.condition(left);
+                if !(is_uniform && self.program.is_convergent(right)) {
+                    return Value::plain(format!("{left} {operator} {}", self.value(right).text));
+                }
+                let result = self.temporary(&Ty::scalar("int"));
+                let rest = |lowerer: &mut Self| {
+                    let right = lowerer.value(right).text;
+                    lowerer.active(format!("{result} = !!({right});"));
+                };
+                self.uniform_if(
+                    &format!("({result} = !!({left})) == {}", u8::from(operator == "&&")),
+                    rest,
+                    |_| {},
+                );
+                Value::plain(result)
+            }
+            (Kind::ConditionalOperator, _, [condition, then, otherwise])
+                if !self.is_vector(condition) =>
+            {
+                self.choose(node, [condition, then, otherwise])
+            }
+            (Kind::CallExpr, ..) => self.call(node),
+            (Kind::StmtExpr, _, [compound]) => {
+                let statement = self.statement;
+                let code = self.block(|lowerer| lowerer.statements(compound, false));
+                self.statement = statement;
+                Value::plain(format!("({code})"))
+            }
+            (Kind::BlockExpr, ..) => {
+                self.refuse(node, "blocks can't be stepped");
+                Value::plain(String::new())
+            }
+            _ => self.through(node),
+        }
+    }
+
+    fn is_vector(&mut self, node: &Node) -> bool {
+        matches!(self.types.of(node).form, Form::Vector(..))
+    }
+
+    /// `sizeof` and its like. A call inside one would name a function that is no longer there.
+    fn unevaluated(&mut self, node: &Node) -> Value {
+        let mut calls = false;
+        node.inner
+            .iter()
+            .for_each(|operand| operand.walk(&mut |inner| calls |= inner.kind == Kind::CallExpr));
+        Value::plain(match &node.inner[..] {
+            [operand] if calls => {
+                format!("{}({})", node.name, self.types.of(operand).unqualified().declare(""))
+            }
+            _ => self.text(node).into(),
+        })
+    }
+
+    /// Some devices number the same byte differently in a generic pointer.
+    fn convert_space(&mut self, node: &Node, pointer: &Node) -> Value {
+        let value = self.value(pointer);
+        let Some(object) = value.object else {
+            return Value::plain(
+                self.spliced(node, Vec::from_iter(pointer.span().map(|span| (span, value.text)))),
+            );
+        };
+        let (from, to) = (self.types.of(pointer), self.types.of(node));
+        let (before, after) = (self.temporary(&from), self.temporary(&to));
+        let text = format!(
+            "({before} = ({}), {after} = ({}){before})",
+            value.text,
+            to.unqualified().declare("")
+        );
+        Value { text, object: Some(format!("CLRW_MOVED({object}, {before}, {after})")) }
+    }
+
+    fn choose(&mut self, node: &Node, [condition, then, otherwise]: [&Node; 3]) -> Value {
+        let (ty, test) = (self.types.of(node), self.condition(condition));
+        let is_uniform = self.function.is_uniform
+            && (self.program.is_convergent(then) || self.program.is_convergent(otherwise));
+        let result = (ty.pointee().is_some() || (is_uniform && ty.form != Form::Void))
+            .then(|| self.temporary(&ty));
+        let object = ty.pointee().map(|_| self.object_temporary());
+        let arm = |lowerer: &mut Self, node| {
+            let value = lowerer.value(node);
+            let Some(result) = &result else { return value.text };
+            let kept = object.as_ref().map(|object| format!("{object} = {}", value.object()));
+            sequence(
+                [format!("{result} = ({})", value.text)]
+                    .into_iter()
+                    .chain(kept)
+                    .chain([result.clone()]),
+            )
+        };
+        if !is_uniform {
+            return Value {
+                text: format!("{test} ? {} : {}", arm(self, then), arm(self, otherwise)),
+                object,
+            };
+        }
+        let run = |node| {
+            move |lowerer: &mut Self| {
+                let code = arm(lowerer, node);
+                lowerer.active(code + ";");
+            }
+        };
+        self.uniform_if(&test, run(then), run(otherwise));
+        Value { text: result.unwrap_or("(void)0".into()), object }
+    }
+
+    /// Evaluates `node` into a temporary, by adding to `setup`.
+    pub fn hoist(&mut self, node: &Node, setup: &mut Vec<String>) -> Value {
+        let (ty, value) = (self.types.of(node), self.value(node));
+        if !ty.is_data() || node.is_constant() {
+            return Value { text: format!("({})", value.text), ..value };
+        }
+        let name = self.temporary(&ty);
+        setup.push(format!("{name} = ({})", value.text));
+        Value { text: name, ..value }
+    }
+
+    /// Like [`Self::hoist`], but a product stays a product, so that it can still fuse with the sum
+    /// that it is added to.
+    fn hoist_addend(&mut self, node: &Node, setup: &mut Vec<String>) -> String {
+        let is_float = matches!(
+            self.types.of(node).form,
+            Form::Scalar(Scalar::Float { .. }) | Form::Vector(Scalar::Float { .. }, _)
+        );
+        match (node.kind, &*node.name, &node.inner[..]) {
+            _ if !is_float || node.is_macro() => self.hoist(node, setup).text,
+            (Kind::ParenExpr, _, [inner]) => self.hoist_addend(inner, setup),
+            (Kind::UnaryOperator, "-", [inner]) => {
+                format!("-({})", self.hoist_addend(inner, setup))
+            }
+            (Kind::BinaryOperator, "*", [left, right]) => {
+                format!("{} * {}", self.hoist(left, setup).text, self.hoist(right, setup).text)
+            }
+            _ => self.hoist(node, setup).text,
+        }
+    }
+
+    /// As clang does, the right side is evaluated first.
+    fn assign(&mut self, operator: &str, target: &Node, source: &Node) -> Value {
+        let mut setup = Vec::new();
+        let value = if operator == "=" {
+            self.hoist(source, &mut setup)
+        } else {
+            Value::plain(self.hoist_addend(source, &mut setup))
+        };
+        let mut place = self.place(target);
+        place.setup.splice(..0, setup);
+        self.update(place, operator != "=", value.object.as_deref(), |name| {
+            format!("{name} {operator} {}", value.text)
+        })
+    }
+
+    fn count(&mut self, node: &Node, target: &Node) -> Value {
+        let place = self.place(target);
+        if !node.is_postfix {
+            return self.update(place, true, None, |name| format!("{}{name}", node.name));
+        }
+        let old = self.temporary(&place.ty);
+        let value = self.update(place, true, None, |name| format!("{old} = {name}{}", node.name));
+        Value { text: format!("({}, {old})", value.text), ..value }
+    }
+
+    /// Inline assembly is stepped over, and what it may have written is logged after it.
+    pub fn assembly(&mut self, node: &Node) {
+        let (mut edits, mut after) = (Vec::new(), Vec::new());
+        for operand in node.inner.iter().filter(|operand| !operand.is_constant()) {
+            let is_output = matches!(
+                operand.kind,
+                Kind::DeclRefExpr
+                    | Kind::MemberExpr
+                    | Kind::ArraySubscriptExpr
+                    | Kind::ExtVectorElementExpr
+            ) || (operand.kind == Kind::UnaryOperator && &*operand.name == "*");
+            let text = if is_output {
+                let mut place = self.place(operand);
+                let setup = std::mem::take(&mut place.setup);
+                setup.into_iter().for_each(|code| self.active(code + ";"));
+                let text = place.text.clone();
+                after.push(self.update(place, false, None, |name| format!("{name} = {text}")).text);
+                text
+            } else {
+                self.value(operand).text
+            };
+            edits.extend(operand.span().map(|span| (span, text)));
+        }
+        self.active(self.spliced(node, edits) + ";");
+        after.into_iter().for_each(|code| self.active(code + ";"));
+    }
+
+    /// Declares a temporary that inactive work-items may read too, and so starts as zero.
+    pub fn shared_temporary(&mut self, ty: &Ty) -> String {
+        let name = format!("clrw_t{}", self.number());
+        self.all(format!("{} = {};", ty.unqualified().declare(&name), zero(ty)));
+        name
+    }
+
+    pub fn resume(&mut self) -> String {
+        format!("CLRW_RESUME({})", self.site(Hook::Resume))
+    }
+}

@@ -1,0 +1,188 @@
+//! The rewriter: one walk over the syntax tree that emits C with hooks, and fills the table.
+//!
+//! An expression is rewritten as an expression, with commas and temporaries, and an arithmetic
+//! one is never split, since that would stop its contraction to fused multiply-add. The output
+//! relies on one thing that C leaves open and clang fixes: arguments are evaluated left to right.
+
+mod builtin;
+mod call;
+mod expr;
+mod function;
+mod hook;
+mod place;
+mod program;
+mod stmt;
+mod uniform;
+
+use crate::ast::{Node, NodeId};
+use crate::types::{Exporter, Ty, Types};
+use crate::unit::Unit;
+use crate::{Error, Instrumented, Request, control};
+use clrewind_format::log::*;
+use clrewind_format::words::Bytes;
+use program::Program;
+use rustc_hash::FxHashMap;
+use uniform::Piece;
+
+/// A variable that has been declared.
+#[derive(Clone)]
+struct Declared {
+    id: ObjectId,
+    name: String,
+    ty: Ty,
+    /// For a pointer whose address is never taken, the variable that holds its object.
+    shadow: Option<String>,
+}
+
+/// An expression, rewritten.
+struct Value {
+    text: String,
+    /// For a pointer, its object: an expression that is valid once `text` has been evaluated.
+    object: Option<String>,
+}
+
+const UNKNOWN: &str = "CLRW_UNKNOWN";
+
+impl Value {
+    fn plain(text: String) -> Value {
+        Value { text, object: None }
+    }
+
+    fn object(&self) -> &str {
+        self.object.as_deref().unwrap_or(UNKNOWN)
+    }
+}
+
+struct Lowerer<'a> {
+    request: &'a Request<'a>,
+    unit: &'a Unit,
+    program: &'a Program<'a>,
+    types: Types,
+    exporter: Exporter,
+    table: Table,
+    variables: FxHashMap<NodeId, Declared>,
+    /// The innermost visible variable.
+    scope: Option<ObjectId>,
+    /// The statement that hooks belong to.
+    statement: StatementId,
+    function: function::Current,
+    /// The code so far of the block being rewritten.
+    out: Vec<Piece>,
+    names: u32,
+    /// The objects that a pointer of unknown origin is looked up among.
+    slots: u32,
+    arguments: Vec<Option<ObjectId>>,
+    /// The first construct that could not be rewritten.
+    failure: Option<Error>,
+}
+
+pub fn lower(request: &Request, unit: &Unit, tree: &Node) -> Result<Instrumented, Error> {
+    let program = Program::new(tree, request.kernel).ok_or(Error::NoKernel)?;
+    let pointer_bytes = if request.target.address_bits == 32 { 4 } else { 8 };
+    let files = request
+        .sources
+        .files
+        .iter()
+        .map(|file| File { path: file.path.clone(), text: Bytes(file.bytes.clone()) });
+    let mut lowerer = Lowerer {
+        request,
+        unit,
+        program: &program,
+        types: Types::new(pointer_bytes.into(), &unit.text),
+        exporter: Exporter::default(),
+        table: Table {
+            files: files.collect(),
+            pointer_bytes,
+            offset_words: 1 + u32::from(request.wide_offsets),
+            ..Table::default()
+        },
+        variables: FxHashMap::default(),
+        scope: None,
+        statement: StatementId(0),
+        function: function::Current::default(),
+        out: Vec::new(),
+        names: 0,
+        slots: 0,
+        arguments: Vec::new(),
+        failure: None,
+    };
+    let code = lowerer.translation_unit(tree);
+    if lowerer.table.sites.len() >> SITE_BITS > 0 || lowerer.table.objects.len() > MAX_OBJECTS {
+        let limits =
+            format!("it needs more than {} hooks or {MAX_OBJECTS} variables", 1 << SITE_BITS);
+        lowerer.refuse(program.functions[0], &limits);
+    }
+    lowerer.finish(&code)
+}
+
+impl<'a> Lowerer<'a> {
+    fn finish(mut self, code: &str) -> Result<Instrumented, Error> {
+        if let Some(failure) = self.failure {
+            return Err(failure);
+        }
+        let types = self
+            .types
+            .named
+            .iter()
+            .map(|(name, ty)| (name.clone(), Meaning::Type(self.exporter.id(ty))));
+        let enumerators = self
+            .types
+            .enumerators
+            .iter()
+            .map(|(name, value)| (name.clone(), Meaning::Text(value.to_string())));
+        let macros = self
+            .unit
+            .macros
+            .iter()
+            .filter_map(|(name, body)| Some((name.clone(), Meaning::Text(body.clone()?))));
+        self.table.symbols = types
+            .chain(enumerators)
+            .chain(macros)
+            .map(|(name, meaning)| Symbol { name, meaning })
+            .collect();
+        self.table.types = self.exporter.finish(&self.types);
+
+        let looks_up = code.contains(UNKNOWN) || code.contains("CLRW_POINTER_IN_BYTES");
+        let source = format!(
+            "{}#define CLRW_SLOTS {}\n#define CLRW_OFFSET_WORDS {}\n#define CLRW_SITE_BITS {SITE_BITS}\n{}{}\n{code}",
+            control::positions(self.arguments.len()),
+            if looks_up { self.slots.max(1) } else { 0 },
+            self.table.offset_words,
+            include_str!("../device/hooks.cl"),
+            include_str!("../device/log.cl"),
+        );
+        Ok(Instrumented { source, table: self.table, arguments: self.arguments })
+    }
+
+    fn refuse(&mut self, node: &Node, what: &str) {
+        let place = self.request.sources.place_of(self.unit.line_at(node.start()));
+        self.failure.get_or_insert(Error::Unsupported { what: what.to_owned(), place });
+    }
+
+    fn text(&self, node: &Node) -> &'a str {
+        node.span().and_then(|span| self.unit.text.get(span)).unwrap_or_default()
+    }
+
+    fn number(&mut self) -> u32 {
+        self.names += 1;
+        self.names
+    }
+
+    /// Declares a temporary before the statement being rewritten.
+    fn temporary(&mut self, ty: &Ty) -> String {
+        let name = format!("clrw_t{}", self.number());
+        self.active(format!("{};", ty.unqualified().declare(&name)));
+        name
+    }
+
+    fn object_temporary(&mut self) -> String {
+        let name = format!("clrw_o{}", self.number());
+        self.active(format!("clrw_object {name};"));
+        name
+    }
+}
+
+/// Joins expressions with the comma operator.
+fn sequence(parts: impl IntoIterator<Item = String>) -> String {
+    format!("({})", parts.into_iter().collect::<Vec<_>>().join(", "))
+}
