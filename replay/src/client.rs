@@ -1,0 +1,130 @@
+//! One worker process, from the caller's side.
+
+use crate::protocol::{Activity, Progress, Reply, Request};
+use crate::{DeviceChoice, DeviceListing, Ending, Error, unix};
+use clrewind_format::EnvVar;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+/// The only argument of a worker. The program that gets it calls [`crate::serve`].
+pub const WORKER_ARGUMENT: &str = "--serve-as-worker";
+
+const OUTPUT_LINES: usize = 6;
+
+pub struct Worker {
+    child: Child,
+    channel: BufReader<unix::Channel>,
+    scratch: tempfile::TempDir,
+}
+
+impl Worker {
+    /// Starts `program`. The `recorded` variables fill in for those that are not set now.
+    pub fn start(
+        program: &Path,
+        device: Option<&DeviceChoice>,
+        recorded: &[EnvVar],
+    ) -> io::Result<Worker> {
+        let (scratch, (channel, theirs)) = (tempfile::tempdir()?, unix::channel()?);
+        let mut command = Command::new(program);
+        command
+            .arg(WORKER_ARGUMENT)
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(std::fs::File::create(scratch.path().join("output"))?);
+        let applies = |variable: &&EnvVar| {
+            clrewind_format::affects_drivers(&variable.name)
+                && std::env::var_os(&variable.name).is_none()
+        };
+        command.envs(
+            recorded.iter().filter(applies).map(|variable| (&variable.name, &variable.value)),
+        );
+        if let Some(device) = device {
+            if let Some(vendors) = device.vendors(scratch.path())? {
+                command.env("OCL_ICD_VENDORS", vendors).env_remove("OCL_ICD_FILENAMES");
+            }
+            command.envs(device.variables.iter().cloned());
+        }
+        Ok(Worker { child: command.spawn()?, channel: BufReader::new(channel), scratch })
+    }
+
+    /// Waits for the reply to `request`. `patience` bounds the silence while kernels run.
+    pub fn ask(
+        &mut self,
+        request: &Request,
+        patience: Option<Duration>,
+        progress: &mut dyn FnMut(&Progress),
+    ) -> Result<Reply, Error> {
+        let mut during = Progress { text: "starting up".into(), ..Progress::default() };
+        let mut line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
+        // A worker that is already dead shows below, as the end of its replies.
+        _ = self.channel.get_mut().write_all(line.as_bytes());
+        let hang = loop {
+            let runs = matches!(
+                during.activity,
+                Activity::Queued | Activity::Running { .. } | Activity::Comparing
+            );
+            self.channel.get_ref().set_read_timeout(patience.filter(|_| runs))?;
+            line.clear();
+            match self.channel.read_line(&mut line) {
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
+                    ) =>
+                {
+                    break patience;
+                }
+                Ok(1..) if line.ends_with('\n') => {
+                    match serde_json::from_str(&line).map_err(io::Error::from)? {
+                        Reply::Progress(now) => {
+                            progress(&now);
+                            during = now;
+                        }
+                        Reply::Failed(reason) => return Err(Error::Refused(reason)),
+                        reply => return Ok(reply),
+                    }
+                }
+                _ => break None,
+            }
+        };
+        if hang.is_some() {
+            self.child.kill()?;
+        }
+        let status = self.child.wait()?;
+        let output = std::fs::read(self.scratch.path().join("output"))?;
+        let output = String::from_utf8_lossy(&output);
+        let mut last: Vec<_> = output
+            .lines()
+            .rev()
+            .filter(|line| !line.ends_with(" generated."))
+            .take(OUTPUT_LINES)
+            .collect();
+        last.reverse();
+        Err(Error::Crashed {
+            ending: hang.map_or(unix::ending(status), |time| Ending::Hang(time.as_secs())),
+            during,
+            output: last.join("\n"),
+        })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub fn unexpected(reply: Reply) -> Error {
+    Error::Io(io::Error::other(format!("it answered {reply:?}")))
+}
+
+/// The devices of this machine, or of one driver. `program` serves as the worker.
+pub fn list_devices(program: &Path, device: Option<&DeviceChoice>) -> Result<DeviceListing, Error> {
+    match Worker::start(program, device, &[])?.ask(&Request::Devices, None, &mut |_| {})? {
+        Reply::Devices(listing) => Ok(listing),
+        other => Err(unexpected(other)),
+    }
+}

@@ -1,0 +1,173 @@
+//! What the caller and the worker say to each other, as lines of JSON.
+
+use crate::device::{DeviceChoice, DeviceListing};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Devices,
+    /// Comes before any request that needs a trace.
+    Open {
+        trace: PathBuf,
+        device: Option<DeviceChoice>,
+        headers: PathBuf,
+    },
+    Replay(Plan),
+    Log {
+        request: LogRequest,
+        output: PathBuf,
+        plain_crash: Option<String>,
+    },
+    /// Writes the bytes of a buffer or image to `output`.
+    Rebuild {
+        dispatch: u64,
+        memory: u64,
+        before: bool,
+        output: PathBuf,
+    },
+}
+
+/// Which commands a replay runs, by position.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Plan {
+    /// Just this dispatch and what confirms it, or else everything.
+    pub dispatch: Option<u64>,
+    /// From here on each dispatch is announced and awaited, so that a crash can be placed.
+    pub careful_from: usize,
+    /// The first command that is not run.
+    pub stop_at: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Progress(Progress),
+    Failed(String),
+    Done,
+    Devices(DeviceListing),
+    Report(Report),
+    Logged(Logged),
+}
+
+/// What the worker is doing.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// In words that can follow "while".
+    pub text: String,
+    /// The kind of work.
+    pub activity: Activity,
+    /// How many commands are done, and how many there are.
+    pub count: Option<(u64, u64)>,
+}
+
+/// A kind of work that a driver can crash in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Activity {
+    /// Work of clrewind's own, or setting up.
+    #[default]
+    Other,
+    /// Building a recorded program for the command at `position`.
+    Building { build: u64, position: usize },
+    /// Running several commands at once.
+    Queued,
+    /// Running this one dispatch.
+    Running { dispatch: u64, position: usize },
+    /// Running the plain kernel that a value log is compared with.
+    Comparing,
+}
+
+/// How many comparisons had each harmless outcome.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcomes {
+    /// The replay gave the recorded bytes.
+    pub identical: u64,
+    /// It did not, and replays differ among themselves.
+    pub nondeterministic: u64,
+    /// They differ only where the result comes from memory that nothing wrote.
+    pub unwritten: u64,
+    /// Dispatches and reads that no recorded result could be compared with.
+    pub unchecked: u64,
+}
+
+/// A replay that did not do what the recording did, or that crashed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Mismatch {
+    /// `data`, `build`, `error`, `crash` or `hang`.
+    pub kind: String,
+    /// The dispatch: for data, the last that could have written it.
+    pub dispatch: Option<u64>,
+    /// That dispatch's kernel.
+    pub kernel: Option<String>,
+    /// That kernel's argument.
+    pub arg: Option<String>,
+    /// The call whose result differs.
+    pub call: Option<u64>,
+    /// The first byte that differs; where only hashes were kept, the start of its chunk.
+    pub offset: Option<u64>,
+    /// The signal of a crash.
+    pub signal: Option<String>,
+    /// All of that in words.
+    pub message: String,
+}
+
+/// The result of a replay.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    /// The devices that it ran on.
+    pub devices: Vec<String>,
+    /// The number of dispatches run.
+    pub dispatches: u64,
+    /// The comparisons that found nothing wrong.
+    pub outcomes: Outcomes,
+    /// Those that did.
+    pub mismatches: Vec<Mismatch>,
+    /// Why some work was not run.
+    pub skipped: Vec<String>,
+}
+
+/// The work-group to log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Focus {
+    /// That of the first work-item that faults, else the first.
+    Default,
+    /// That of the work-item with this global id.
+    Item([u64; 3]),
+    /// The one with this group id.
+    Group([u64; 3]),
+}
+
+/// A value log to take.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct LogRequest {
+    /// The dispatch.
+    pub dispatch: u64,
+    /// The work-group.
+    pub focus: Focus,
+    /// The work-group size, where the program gave none.
+    pub local: Option<[u64; 3]>,
+    /// The loop iterations that a work-item may make.
+    pub budget: Option<u64>,
+}
+
+/// A value log that was taken.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Logged {
+    /// The work-group.
+    pub group: [u64; 3],
+    /// Where the time went.
+    pub timing: Timing,
+}
+
+/// Seconds spent on each part of taking a value log.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Timing {
+    /// Rebuilding the inputs, instrumenting, and the driver's builds.
+    pub prepare: f64,
+    /// The instrumented dispatch, on the device's clock.
+    pub instrumented: f64,
+    /// The plain dispatch, on the device's clock.
+    pub plain: Option<f64>,
+    /// Packing and writing the log.
+    pub store: f64,
+}

@@ -1,0 +1,170 @@
+//! The jobs that a worker does, each seen through to a result whatever the driver does.
+
+use crate::client::{Worker, unexpected};
+use crate::protocol::*;
+use crate::{DeviceChoice, Ending, Error};
+use clrewind_format::history::{History, Survey};
+use clrewind_format::{BufferId, DispatchId, EnvVar};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// How long a dispatch that never finished in the recording gets, unless the user says.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// How and where a trace is run.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// The program that serves as the worker.
+    pub worker: PathBuf,
+    /// The trace.
+    pub trace: PathBuf,
+    /// The device; none for the recorded one.
+    pub device: Option<DeviceChoice>,
+    /// The recorded variables. Pass them only for a trace that was recorded here.
+    pub variables: Vec<EnvVar>,
+    /// A folder of the user's own, for the headers that the driver reads.
+    pub headers: PathBuf,
+    /// How long kernels may run without progress.
+    pub timeout: Option<Duration>,
+}
+
+/// Runs one trace's work. The worker stays between jobs, with what it has built.
+pub struct Replayer {
+    settings: Settings,
+    worker: Option<Worker>,
+    progress: Box<dyn FnMut(&Progress)>,
+}
+
+impl Replayer {
+    /// Starts nothing yet.
+    pub fn new(settings: Settings, progress: impl FnMut(&Progress) + 'static) -> Replayer {
+        Replayer { settings, worker: None, progress: Box::new(progress) }
+    }
+
+    fn ask(&mut self, request: &Request, patience: Option<Duration>) -> Result<Reply, Error> {
+        let Settings { worker: program, trace, device, variables, headers, timeout } =
+            self.settings.clone();
+        let mut worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => {
+                let mut worker = Worker::start(&program, device.as_ref(), &variables)?;
+                worker.ask(&Request::Open { trace, device, headers }, None, &mut self.progress)?;
+                worker
+            }
+        };
+        let reply = worker.ask(request, timeout.or(patience), &mut self.progress);
+        self.worker = matches!(reply, Ok(_) | Err(Error::Refused(_))).then_some(worker);
+        reply
+    }
+
+    /// Replays everything, or one dispatch, and compares it with the recording. A crash or a hang
+    /// ends the replay, and is reported as a mismatch.
+    pub fn replay(
+        &mut self,
+        history: &History,
+        dispatch: Option<DispatchId>,
+    ) -> Result<Report, Error> {
+        // A run that ended well needs no survey to tell that nothing failed.
+        let ended_well = history.notes.exit == Some(clrewind_format::Exit::Code(0));
+        let survey = (!ended_well).then(|| history.survey()).transpose()?;
+        let failed = survey
+            .as_ref()
+            .and_then(|survey| survey.dispatch(survey.failed?).ok())
+            .map(|state| state.position);
+        let mut plan = Plan {
+            dispatch: dispatch.map(|id| id.0),
+            careful_from: failed.unwrap_or(usize::MAX),
+            stop_at: usize::MAX,
+        };
+        let mut crash = None;
+        loop {
+            let error = match self.ask(&Request::Replay(plan), failed.map(|_| PATIENCE)) {
+                Ok(Reply::Report(mut report)) => {
+                    report.mismatches.extend(crash);
+                    return Ok(report);
+                }
+                Ok(other) => return Err(unexpected(other)),
+                Err(error) => error,
+            };
+            let Error::Crashed { ending, during, .. } = &error else { return Err(error) };
+            let (dispatch, position) = match during.activity {
+                Activity::Running { dispatch, position } => {
+                    (Some(DispatchId(dispatch)), Some(position))
+                }
+                Activity::Building { position, .. } => (None, Some(position)),
+                _ => (None, None),
+            };
+            crash = Some(describe_crash(history, survey.as_ref(), dispatch, ending, &error)?);
+            match position {
+                // Once more up to there, for the outcomes.
+                Some(position) if position < plan.stop_at => plan.stop_at = position,
+                None if plan.careful_from > 0 => plan.careful_from = 0,
+                _ => return Ok(Report { mismatches: Vec::from_iter(crash), ..Report::default() }),
+            }
+        }
+    }
+
+    /// Takes a value log, and writes it to the empty file `output` as a trace of its own.
+    pub fn log(&mut self, request: LogRequest, output: &Path) -> Result<Logged, Error> {
+        let mut ask = |plain_crash| {
+            self.ask(&Request::Log { request, output: output.to_owned(), plain_crash }, None)
+        };
+        let reply = match ask(None) {
+            Err(Error::Crashed {
+                ending,
+                during: Progress { activity: Activity::Comparing, .. },
+                ..
+            }) => ask(Some(ending.to_string())),
+            reply => reply,
+        };
+        match reply? {
+            Reply::Logged(logged) => Ok(logged),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// The bytes of a buffer or image before or after a dispatch, as a replay gives them.
+    pub fn rebuild(
+        &mut self,
+        dispatch: DispatchId,
+        memory: BufferId,
+        before: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let file = tempfile::NamedTempFile::new()?;
+        self.ask(
+            &Request::Rebuild {
+                dispatch: dispatch.0,
+                memory: memory.0,
+                before,
+                output: file.path().to_owned(),
+            },
+            None,
+        )?;
+        Ok(std::fs::read(file.path())?)
+    }
+}
+
+fn describe_crash(
+    history: &History,
+    survey: Option<&Survey>,
+    dispatch: Option<DispatchId>,
+    ending: &Ending,
+    error: &Error,
+) -> Result<Mismatch, Error> {
+    let kernel = match dispatch {
+        Some(id) => Some(history.kernel(history.survey()?.dispatch(id)?.kernel)?.name.clone()),
+        None => None,
+    };
+    let as_recorded = dispatch.is_some() && survey.is_some_and(|survey| survey.failed == dispatch);
+    Ok(Mismatch {
+        kind: if matches!(ending, Ending::Hang(_)) { "hang" } else { "crash" }.into(),
+        dispatch: dispatch.map(|id| id.0),
+        kernel,
+        signal: if let Ending::Signal(name) = ending { Some(name.clone()) } else { None },
+        message: format!(
+            "{error}{}",
+            if as_recorded { "\n  it did not finish in the recording either" } else { "" }
+        ),
+        ..Mismatch::default()
+    })
+}

@@ -1,0 +1,36 @@
+//! What is particular to the operating system: the channel to the worker, and how it ended.
+
+use crate::Ending;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+
+pub use std::os::unix::net::UnixStream as Channel;
+
+/// The caller's end, and the worker's standard input. Replies go back the same way, which leaves
+/// standard output to the kernels that print.
+pub fn channel() -> io::Result<(Channel, Stdio)> {
+    let (ours, theirs) = Channel::pair()?;
+    Ok((ours, OwnedFd::from(theirs).into()))
+}
+
+/// The worker's end.
+pub fn own_channel() -> io::Result<Channel> {
+    Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
+}
+
+pub fn ending(status: ExitStatus) -> Ending {
+    match status.signal() {
+        Some(number) => Ending::Signal(
+            signal_hook::low_level::signal_name(number)
+                .map_or_else(|| format!("signal {number}"), str::to_owned),
+        ),
+        None => Ending::Exit(status.code().unwrap_or(0)),
+    }
+}
+
+/// Ends the worker at once. A driver's exit handlers may wait for a kernel that never ends.
+pub fn exit_now() -> ! {
+    signal_hook::low_level::exit(0)
+}

@@ -1,0 +1,299 @@
+//! The driver's objects for a trace's objects, each made when it is first needed.
+
+use super::devices::Mapping;
+use super::{Caller, Failure, Result, cl};
+use crate::protocol::Activity;
+use clrewind_format::history::History;
+use clrewind_format::*;
+use clrewind_instrument::Sources;
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_WRITE_ONLY};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+/// How deep programs may be linked from linked programs.
+const MAX_LINK_DEPTH: u32 = 32;
+
+/// A context, with one in-order queue for each device.
+pub struct Place {
+    pub context: cl::Context,
+    devices: Vec<cl::Device>,
+    queues: Vec<Rc<cl::Queue>>,
+}
+
+/// Where a dispatch runs.
+#[derive(Clone)]
+pub struct Seat {
+    pub place: Rc<Place>,
+    pub device: cl::Device,
+    pub queue: Rc<cl::Queue>,
+    pub name: Rc<str>,
+}
+
+pub struct Machine<'a> {
+    pub history: &'a History<'a>,
+    pub caller: Caller<'a>,
+    pub mapping: Mapping,
+    headers: PathBuf,
+    /// The position of the command being run.
+    pub position: usize,
+    pub devices_used: BTreeSet<String>,
+    places: FxHashMap<ContextId, Rc<Place>>,
+    seats: FxHashMap<QueueId, Seat>,
+    /// The queue that may have work outstanding.
+    current: Option<Rc<cl::Queue>>,
+    /// By root, and then by object.
+    memories: FxHashMap<BufferId, FxHashMap<BufferId, Rc<cl::Memory>>>,
+    samplers: FxHashMap<SamplerId, Rc<cl::Sampler>>,
+    programs: FxHashMap<BuildId, Result<Rc<cl::Program>, String>>,
+    kernels: FxHashMap<(BuildId, &'a str), Rc<cl::Kernel>>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        history: &'a History<'a>,
+        mapping: Mapping,
+        headers: PathBuf,
+        caller: Caller<'a>,
+    ) -> Self {
+        let (position, devices_used, places, seats, current, memories, samplers, programs, kernels) =
+            Default::default();
+        Machine {
+            history,
+            caller,
+            mapping,
+            headers,
+            position,
+            devices_used,
+            places,
+            seats,
+            current,
+            memories,
+            samplers,
+            programs,
+            kernels,
+        }
+    }
+
+    fn devices(&self, recorded: &[DeviceId]) -> Result<Vec<cl::Device>> {
+        let mut devices = Vec::new();
+        for &id in recorded {
+            let device = self.mapping.device(self.history, id)?.0;
+            devices.extend((!devices.contains(&device)).then_some(device));
+        }
+        Ok(devices)
+    }
+
+    /// Recorded contexts with the same devices share one.
+    fn place(&mut self, id: ContextId) -> Result<Rc<Place>> {
+        if let Some(place) = self.places.get(&id) {
+            return Ok(place.clone());
+        }
+        let devices = self.devices(&self.history.context(id)?.devices)?;
+        let place = match self.places.values().find(|place| place.devices == devices) {
+            Some(place) => place.clone(),
+            None => {
+                let context = cl::Context::new(&devices)?;
+                let queues = devices
+                    .iter()
+                    .map(|&device| context.queue(device).map(Rc::new))
+                    .collect::<Result<_, _>>()?;
+                Rc::new(Place { context, devices, queues })
+            }
+        };
+        Ok(self.places.entry(id).or_insert(place).clone())
+    }
+
+    /// Commands run one at a time, so one queue is emptied before another is used.
+    fn switch_to(&mut self, queue: &Rc<cl::Queue>) -> Result<()> {
+        if !self.current.as_ref().is_some_and(|current| Rc::ptr_eq(current, queue)) {
+            self.finish()?;
+            self.current = Some(queue.clone());
+        }
+        Ok(())
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        Ok(self.current.as_ref().map_or(Ok(()), |queue| queue.finish())?)
+    }
+
+    pub fn seat(&mut self, id: QueueId) -> Result<Seat> {
+        if !self.seats.contains_key(&id) {
+            let recorded = self.history.queue(id)?;
+            let place = self.place(recorded.context)?;
+            let (device, found) = self.mapping.device(self.history, recorded.device)?;
+            let queue = place.queues
+                [place.devices.iter().position(|&own| own == device).unwrap_or(0)]
+            .clone();
+            self.devices_used.insert(found.to_string());
+            self.seats.insert(id, Seat { place, device, queue, name: found.to_string().into() });
+        }
+        let seat = self.seats[&id].clone();
+        self.switch_to(&seat.queue)?;
+        Ok(seat)
+    }
+
+    pub fn memory(&mut self, id: BufferId) -> Result<Rc<cl::Memory>> {
+        let recorded = self.history.memory(id)?;
+        if let Some(memory) = self.memories.get(&recorded.root).and_then(|family| family.get(&id)) {
+            return Ok(memory.clone());
+        }
+        // The host's access is not limited, and none of the program's memory is there to use.
+        let flags = recorded.flags & (CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY);
+        let (place, parent) =
+            (self.place(recorded.context)?, self.history.memory(recorded.parent).ok());
+        // An image may be made from an image of a sub-buffer, and no chain is longer.
+        let chain = std::iter::successors(parent, |memory| self.history.memory(memory.parent).ok());
+        if chain.take(4).count() == 4 {
+            return Err(clrewind_format::Error::damaged(format!(
+                "buffer {id} is made from itself"
+            ))
+            .into());
+        }
+        let made_from = parent.map(|parent| self.memory(parent.id)).transpose()?;
+        let memory = Rc::new(match (&recorded.image, made_from) {
+            (Some(image), parent) => place.context.image(flags, image, parent.as_deref())?,
+            (None, Some(parent)) => parent.sub_buffer(flags, recorded.offset, recorded.size)?,
+            (None, None) => place.context.buffer(flags, recorded.size)?,
+        });
+        self.memories.entry(recorded.root).or_default().insert(id, memory.clone());
+        Ok(memory)
+    }
+
+    pub fn free(&mut self, root: BufferId) {
+        self.memories.remove(&root);
+    }
+
+    /// Runs `transfer` with a queue that can reach `region`.
+    pub fn with_part<T>(
+        &mut self,
+        region: &Region,
+        transfer: impl FnOnce(&cl::Queue, cl::Part) -> Result<T, cl::Error>,
+    ) -> Result<T> {
+        self.history.locate(region)?;
+        let (recorded, memory) = (self.history.memory(region.memory)?, self.memory(region.memory)?);
+        let place = self.place(recorded.context)?;
+        let queue = place
+            .queues
+            .iter()
+            .find(|queue| self.current.as_ref().is_some_and(|current| Rc::ptr_eq(current, queue)));
+        let queue = queue.unwrap_or(&place.queues[0]);
+        self.switch_to(queue)?;
+        Ok(transfer(
+            queue,
+            cl::Part {
+                memory: &memory,
+                region: *region,
+                pixel_bytes: recorded.image.map(|image| image.pixel_bytes),
+            },
+        )?)
+    }
+
+    pub fn program(&mut self, id: BuildId) -> Result<Rc<cl::Program>> {
+        self.nested_program(id, MAX_LINK_DEPTH)
+    }
+
+    fn nested_program(&mut self, id: BuildId, depth: u32) -> Result<Rc<cl::Program>> {
+        if !self.programs.contains_key(&id) {
+            let built = match self.build(self.history.build(id)?, depth) {
+                Ok(program) => Ok(Rc::new(program)),
+                Err(failure @ (Failure::Build(_) | Failure::Driver(_))) => Err(failure.to_string()),
+                Err(failure) => return Err(failure),
+            };
+            self.caller.doing(Activity::Queued, "replaying".into());
+            self.programs.insert(id, built);
+        }
+        self.programs[&id].clone().map_err(Failure::Build)
+    }
+
+    fn build(&mut self, build: &Build, depth: u32) -> Result<cl::Program> {
+        let (trace, place, devices) =
+            (self.history.trace, self.place(build.context)?, self.devices(&build.devices)?);
+        let inputs = match (&build.code, depth.checked_sub(1)) {
+            (Code::Link(inputs), Some(depth)) => inputs
+                .iter()
+                .map(|&input| self.nested_program(input, depth))
+                .collect::<Result<_>>()?,
+            _ => Vec::new(),
+        };
+        self.finish()?;
+        self.caller.doing(
+            Activity::Building { build: build.id.0, position: self.position },
+            format!("building program {}", build.program),
+        );
+        let mut options = build.options.to_vec();
+        let program = match &build.code {
+            Code::Link(_) => return Ok(place.context.link(&devices, &options, &inputs)?),
+            Code::BuiltIn(names) => return Ok(place.context.built_in(&devices, names)?),
+            Code::Il(il) => place.context.il(&trace.read(il)?)?,
+            Code::Source(source) => {
+                let text;
+                (text, options) =
+                    Sources::read(trace, source, &options)?.for_driver(&self.headers)?;
+                place.context.source(&text)?
+            }
+            Code::Binary(blobs) => {
+                let mut binaries = Vec::<(cl::Device, _)>::new();
+                for (&id, blob) in build.devices.iter().zip(blobs) {
+                    let device = self.mapping.device(self.history, id)?.0;
+                    if binaries.iter().all(|binary| binary.0 != device) {
+                        binaries.push((device, trace.read(blob)?));
+                    }
+                }
+                place.context.binaries(&binaries)?
+            }
+        };
+        match program.build(&devices, &options, build.compile_only) {
+            Ok(()) => Ok(program),
+            Err(error) => Err(Failure::Build(with_log(
+                &error,
+                &devices.iter().map(|&device| program.log(device)).collect::<String>(),
+            ))),
+        }
+    }
+
+    pub fn kernel(&mut self, id: KernelId) -> Result<Rc<cl::Kernel>> {
+        let recorded = self.history.kernel(id)?;
+        let key = (recorded.build, recorded.name.as_str());
+        if let Some(kernel) = self.kernels.get(&key) {
+            return Ok(kernel.clone());
+        }
+        let kernel = Rc::new(self.program(recorded.build)?.kernel(&recorded.name)?);
+        Ok(self.kernels.entry(key).or_insert(kernel).clone())
+    }
+
+    /// Gives `kernel` the arguments of `dispatch`.
+    pub fn bind(&mut self, kernel: &cl::Kernel, dispatch: &Dispatch) -> Result<()> {
+        for (index, arg) in dispatch.args.iter().enumerate() {
+            match arg {
+                Arg::Value(bytes) => kernel.set(index, cl::Argument::Bytes(bytes))?,
+                Arg::Local(size) => kernel.set(index, cl::Argument::Local(*size))?,
+                Arg::Memory(id) => kernel.set(index, cl::Argument::Memory(&*self.memory(*id)?))?,
+                Arg::Sampler(id) => {
+                    if !self.samplers.contains_key(id) {
+                        let recorded = self.history.sampler(*id)?;
+                        let sampler = self.place(recorded.context)?.context.sampler(recorded)?;
+                        self.samplers.insert(*id, Rc::new(sampler));
+                    }
+                    kernel.set(index, cl::Argument::Sampler(&self.samplers[id]))?;
+                }
+                Arg::Unrecorded => {
+                    let (kernel, name) = (
+                        &self.history.kernel(dispatch.kernel)?.name,
+                        self.history.argument_name(dispatch, index),
+                    );
+                    return Err(Failure::Unreplayable(format!(
+                        "argument `{name}` of kernel `{kernel}` is not in the trace; `clrewind info` names the calls that were not captured"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A failed build in words, with the start of the compiler's log.
+pub fn with_log(error: &cl::Error, log: &str) -> String {
+    log.lines().take(12).fold(error.to_string(), |text, line| text + "\n  | " + line)
+}

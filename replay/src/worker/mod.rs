@@ -1,0 +1,131 @@
+//! The worker process: the only code that calls a driver.
+
+mod cl;
+mod compare;
+mod devices;
+mod logger;
+mod machine;
+mod player;
+mod prepare;
+mod verify;
+
+use crate::protocol::{Activity, Progress, Reply, Request};
+use crate::unix;
+use clrewind_format::history::{History, Survey};
+use clrewind_format::{BufferId, DispatchId, Trace};
+use machine::Machine;
+use std::io::{BufRead, BufReader, Write};
+use std::sync::mpsc;
+
+/// Why the worker can't do something.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    /// The driver refused a call.
+    #[error(transparent)]
+    Driver(#[from] cl::Error),
+    /// A program that built when it was recorded does not build now.
+    #[error("{0}")]
+    Build(String),
+    /// This command can't run, but others may.
+    #[error("{0}")]
+    Unreplayable(String),
+    #[error("{0}")]
+    Fatal(String),
+    #[error(transparent)]
+    Trace(#[from] clrewind_format::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// The way back to the caller.
+#[derive(Clone, Copy)]
+struct Caller<'a>(&'a unix::Channel);
+
+impl Caller<'_> {
+    fn send(mut self, reply: &Reply) {
+        let sent = serde_json::to_string(reply)
+            .map_err(std::io::Error::from)
+            .and_then(|line| self.0.write_all((line + "\n").as_bytes()));
+        if sent.is_err() {
+            unix::exit_now();
+        }
+    }
+
+    fn doing(self, activity: Activity, text: String) {
+        self.send(&Reply::Progress(Progress { text, activity, count: None }));
+    }
+
+    fn answer(self, result: Result<Reply>) {
+        self.send(&result.unwrap_or_else(|failure| Reply::Failed(failure.to_string())));
+    }
+}
+
+/// Serves the process that started this one, until it goes away.
+pub fn serve() -> std::io::Result<()> {
+    let channel = unix::own_channel()?;
+    let (sender, requests) = mpsc::channel();
+    let reader = BufReader::new(channel.try_clone()?);
+    // A thread of its own notices the caller's death also during a kernel that never ends.
+    std::thread::spawn(move || {
+        let requests =
+            reader.lines().map_while(|line| serde_json::from_str::<Request>(&line.ok()?).ok());
+        requests.for_each(|request| _ = sender.send(request));
+        unix::exit_now()
+    });
+    let caller = Caller(&channel);
+    while let Ok(request) = requests.recv() {
+        caller.answer(match request {
+            Request::Open { trace, device, headers } => (|| {
+                let trace = Trace::open(&trace)?;
+                let history = History::new(&trace)?;
+                // Finding the devices loads the driver, which takes as long as the survey.
+                let (found, survey) = std::thread::scope(|scope| {
+                    let survey = scope.spawn(|| history.survey());
+                    (
+                        devices::find(),
+                        survey.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                    )
+                });
+                let machine =
+                    Machine::new(&history, devices::Mapping::new(found, device)?, headers, caller);
+                caller.send(&Reply::Done);
+                serve_trace(machine, &survey?, &requests, caller);
+                Ok(Reply::Done)
+            })(),
+            _ => Ok(Reply::Devices(devices::find().0)),
+        });
+    }
+    Ok(())
+}
+
+fn serve_trace(
+    mut machine: Machine,
+    survey: &Survey,
+    requests: &mpsc::Receiver<Request>,
+    caller: Caller,
+) {
+    let mut logger = None;
+    for request in requests {
+        caller.answer(match request {
+            Request::Replay(plan) => verify::replay(&mut machine, survey, plan).map(Reply::Report),
+            Request::Log { request, output, plain_crash } => {
+                logger::log(&mut machine, survey, &mut logger, request, plain_crash, &output)
+                    .map(Reply::Logged)
+            }
+            Request::Rebuild { dispatch, memory, before, output } => (|| {
+                let (mut player, command) =
+                    player::Player::at(&mut machine, survey.dispatch(DispatchId(dispatch))?)?;
+                if !before {
+                    player.execute(&command)?;
+                }
+                std::fs::write(output, player.read(BufferId(memory))?)?;
+                Ok(Reply::Done)
+            })(),
+            Request::Devices | Request::Open { .. } => {
+                Err(Failure::Fatal("a trace is already open".into()))
+            }
+        });
+    }
+}
