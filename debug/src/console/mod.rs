@@ -1,0 +1,193 @@
+//! gdb's commands over a [`Session`]. Every front end passes lines here.
+
+mod breakpoints;
+mod commands;
+mod inspect;
+mod travel;
+
+use crate::{Location, Reason, Result, Session, Shown, invalid};
+use clrewind_format::log::{Line, Outcome};
+use commands::{COMMANDS, Command};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+/// The answer to one command.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    /// The command as it was given.
+    pub command: String,
+    /// Where the user is after it.
+    pub at: Location,
+    /// How the instrumented run compares with the plain one.
+    pub outcome: Outcome,
+    /// Whether a suppressed access came before this step.
+    pub is_past_fault: bool,
+    /// Why a command that moves stopped.
+    pub reason: Option<Reason>,
+    /// The value that was asked for.
+    pub value: Option<Shown>,
+    /// What went wrong.
+    pub error: Option<String>,
+    /// The answer as text, each line with its end.
+    pub text: String,
+    /// Whether the user wants to leave.
+    pub quits: bool,
+}
+
+impl Serialize for Reply {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut map = out.serialize_map(None)?;
+        map.serialize_entry("command", &self.command)?;
+        map.serialize_entry("at", &self.at)?;
+        map.serialize_entry("outcome", self.outcome.name())?;
+        map.serialize_entry("reason", &self.reason.map(Reason::name))?;
+        map.serialize_entry("value", &self.value)?;
+        map.serialize_entry("unavailable", &self.value.as_ref().and_then(Shown::unavailable))?;
+        map.serialize_entry("past_fault", &self.is_past_fault)?;
+        map.serialize_entry("error", &self.error)?;
+        map.serialize_entry("text", &self.text)?;
+        map.end()
+    }
+}
+
+/// What a handler returns.
+#[derive(Default)]
+struct Answer {
+    reason: Option<Reason>,
+    value: Option<Shown>,
+    text: String,
+    quits: bool,
+}
+
+impl From<String> for Answer {
+    fn from(text: String) -> Answer {
+        Answer { text, ..Answer::default() }
+    }
+}
+
+/// A session, with what only commands remember.
+pub struct Console {
+    /// The session.
+    pub session: Session,
+    /// The expressions shown at every stop, with their numbers.
+    displays: Vec<(u32, String)>,
+    last_display: u32,
+    /// The lines that `list` showed last.
+    listed: Option<(Line, u32)>,
+    /// What an empty line repeats.
+    repeated: Option<String>,
+}
+
+fn find(word: &str) -> Result<&'static Command> {
+    let named =
+        COMMANDS.iter().find(|command| command.name == word || command.aliases.contains(&word));
+    match named.map_or_else(
+        || COMMANDS.iter().filter(|command| command.name.starts_with(word)).collect(),
+        |command| vec![command],
+    )[..]
+    {
+        [only] => Ok(only),
+        [] => invalid(format!("there is no command `{word}`; try `help`")),
+        ref several => invalid(format!(
+            "`{word}` could be {}",
+            several.iter().map(|command| command.name).collect::<Vec<_>>().join(", ")
+        )),
+    }
+}
+
+/// A line's command word, and the rest.
+fn split(line: &str) -> (&str, &str) {
+    let end = line.find(|c: char| !c.is_ascii_alphabetic() && c != '-').unwrap_or(line.len());
+    (&line[..end], line[end..].trim())
+}
+
+impl Console {
+    /// Takes over `session`.
+    pub fn new(session: Session) -> Console {
+        Console { session, displays: Vec::new(), last_display: 0, listed: None, repeated: None }
+    }
+
+    /// Runs one line. An empty one repeats the last motion or listing.
+    pub fn execute(&mut self, line: &str) -> Reply {
+        let given = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{FEFF}');
+        let line = if given.is_empty() {
+            self.repeated.clone().unwrap_or_default()
+        } else {
+            given.to_owned()
+        };
+        let result = match split(&line) {
+            _ if line.is_empty() || line.starts_with('#') => Ok(Answer::default()),
+            ("", _) => invalid(format!("there is no command `{line}`; try `help`")),
+            (word, rest) => find(word).and_then(|command| {
+                self.repeated = command.repeats.then(|| {
+                    if command.name == "list" && rest != "-" { "list".into() } else { line.clone() }
+                });
+                (command.run)(self, rest)
+            }),
+        };
+        let (answer, error) = result.map_or_else(
+            |error| (Answer::default(), Some(error.to_string())),
+            |answer| (answer, None),
+        );
+        let Answer { reason, value, text, quits } = answer;
+        let (at, outcome, is_past_fault) =
+            (self.session.location(), self.session.log().outcome, self.session.is_past_fault());
+        Reply {
+            command: given.to_owned(),
+            at,
+            outcome,
+            is_past_fault,
+            reason,
+            value,
+            error,
+            text,
+            quits,
+        }
+    }
+
+    /// The words that could finish `line`, and the offset at which they start.
+    pub fn complete(&self, line: &str) -> (usize, Vec<String>) {
+        let (word, table) = (split(line.trim_start()).0, &self.session.group.table);
+        let is_first = line.trim_start() == word;
+        let start = if is_first {
+            line.len() - word.len()
+        } else {
+            line.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len()
+        };
+        let mut words: Vec<&str> = match find(word).map_or("", |command| command.name) {
+            name if is_first || name == "help" => {
+                COMMANDS.iter().map(|command| command.name).collect()
+            }
+            "info" => inspect::SUBJECTS.to_vec(),
+            "break" | "tbreak" | "list" if !line.contains(" if ") => {
+                table.functions.iter().map(|function| function.name.as_str()).collect()
+            }
+            _ if line[..start].ends_with(['.', '>']) => {
+                let records = table.types.iter().filter_map(|ty| {
+                    if let clrewind_format::log::Shape::Record(members) = &ty.shape {
+                        Some(members)
+                    } else {
+                        None
+                    }
+                });
+                records.flatten().map(|member| member.name.as_str()).collect()
+            }
+            _ => table
+                .visible(self.session.statement(self.session.frame).scope)
+                .map(|id| table[id].name.as_str())
+                .collect(),
+        };
+        words.retain(|word| !word.is_empty() && word.starts_with(&line[start..]));
+        words.sort_unstable();
+        words.dedup();
+        (start, words.into_iter().map(str::to_owned).collect())
+    }
+}
+
+/// Reads a number, or takes `default` where none is given.
+fn number<T: std::str::FromStr>(text: &str, default: Option<T>, what: &str) -> Result<T> {
+    match (text, default) {
+        ("", Some(default)) => Ok(default),
+        ("", None) => invalid(format!("{what} is missing")),
+        _ => text.parse().or_else(|_| invalid(format!("`{text}` is not {what}"))),
+    }
+}
