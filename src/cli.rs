@@ -1,0 +1,103 @@
+//! The command line.
+
+use crate::commands;
+use clap::{Args, Parser, Subcommand};
+use clrewind_format::parse_triple;
+use clrewind_replay::DeviceChoice;
+use std::ffi::OsString;
+
+const EXAMPLES: &str =
+    "Record an OpenCL program, then step backward and forward through its kernels.
+
+  clrewind record -o run.cltrace -- ./my_program
+  clrewind dispatches run.cltrace
+  clrewind debug run.cltrace --kernel sobel --item 100,37
+  clrewind log run.cltrace --kernel sobel --item 100,37    # now it steps on any machine";
+
+#[derive(Parser)]
+#[command(name = "clrewind", version, about = EXAMPLES)]
+#[command(after_help = "Exit status: 0 nothing wrong, 1 something found, 2 could not do the job.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a program and write its trace
+    Record(commands::record::Options),
+    /// List the devices that --device can name, and what is missing on this machine
+    Devices(commands::devices::Options),
+    /// Show the run, how it ended, its system, devices and programs, and what takes the space
+    Info(commands::info::Options),
+    /// List the API calls with their arguments, results and host stacks
+    Calls(commands::calls::Options),
+    /// List the kernel launches with their sizes, arguments and times
+    Dispatches(commands::dispatches::Options),
+    /// Write a buffer or image as .npy, .png or raw bytes
+    Dump(commands::dump::Options),
+    /// Run the recorded work again and compare it with the recording
+    Replay(commands::replay::Options),
+    /// Step through a kernel, forward and backward
+    Debug(commands::debug::Options),
+    /// Store a value log in the trace, so that it steps with no device
+    Log(commands::log::Options),
+}
+
+/// Which dispatch a command is about.
+#[derive(Args, Default)]
+pub struct Which {
+    /// The dispatch, counted from 0 [default: the one that failed, else the first]
+    #[arg(long, value_name = "N")]
+    pub dispatch: Option<u64>,
+    /// A dispatch of this kernel, in place of --dispatch
+    #[arg(long, value_name = "NAME")]
+    pub kernel: Option<String>,
+}
+
+/// Where recorded work runs.
+#[derive(Args, Clone, Default)]
+pub struct Where {
+    /// An index or part of a name from `devices`, or the path of an .icd file, a folder of them or
+    /// a driver library; then variables for that driver [default: the recorded device]
+    #[arg(long, value_name = "WHERE[,NAME=VALUE...]")]
+    pub device: Option<DeviceChoice>,
+    /// Stop a kernel that makes no progress for this long [default: 30 if the recording did not
+    /// see it finish]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
+    pub timeout: Option<u64>,
+}
+
+/// How a value log is taken.
+#[derive(Args, Clone, Default)]
+pub struct How {
+    /// The work-group size, where the program left it to the driver [default: inferred]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = sizes)]
+    pub local: Option<[u64; 3]>,
+    /// Halt a work-item after this many loop iterations [default: 100000 if the dispatch hung]
+    #[arg(long, value_name = "N")]
+    pub budget: Option<u64>,
+    #[command(flatten)]
+    pub place: Where,
+}
+
+pub fn ids(text: &str) -> Result<[u64; 3], String> {
+    parse_triple(text, 0)
+}
+
+fn sizes(text: &str) -> Result<[u64; 3], String> {
+    Some(parse_triple(text, 1)?)
+        .filter(|sizes| !sizes.contains(&0))
+        .ok_or_else(|| "a size can't be 0".into())
+}
+
+/// gdb's long options have one dash, which clap would read as several short ones.
+pub fn with_gdb_flags(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut words: Vec<_> = words.collect();
+    if words.get(1).is_some_and(|command| command == "debug") {
+        for word in words.iter_mut().filter(|word| *word == "-ex" || *word == "-batch") {
+            *word = format!("-{}", word.display()).into();
+        }
+    }
+    words
+}

@@ -1,0 +1,11 @@
+//! One file for each command: its options, and what it prints. Each returns the exit status.
+
+pub mod calls;
+pub mod debug;
+pub mod devices;
+pub mod dispatches;
+pub mod dump;
+pub mod info;
+pub mod log;
+pub mod record;
+pub mod replay;

@@ -1,0 +1,76 @@
+//! `clrewind replay`.
+
+use crate::FOUND;
+use crate::cli::Where;
+use crate::opened::{self, Opened};
+use crate::output::{Meter, Out, count};
+use anyhow::Result;
+use clrewind_replay::Outcomes;
+use std::path::PathBuf;
+
+/// The text lists this many mismatches.
+const LISTED: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The trace
+    trace: PathBuf,
+    /// Only this dispatch, with what rebuilds its inputs and confirms its results
+    #[arg(long, value_name = "N")]
+    dispatch: Option<u64>,
+    /// Only the first dispatch of this kernel, or the one that failed
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    #[command(flatten)]
+    place: Where,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let (opened, meter, mut out) = (Opened::new(&options.trace)?, Meter::default(), Out::new());
+    let (history, which) = (
+        opened.history()?,
+        crate::cli::Which { dispatch: options.dispatch, kernel: options.kernel },
+    );
+    let is_whole = which.dispatch.is_none() && which.kernel.is_none();
+    let dispatch = if is_whole {
+        None
+    } else {
+        Some(opened::choose(&history, &history.survey()?, &which)?.id)
+    };
+    let report = opened.replayer(&options.place, &meter)?.replay(&history, dispatch);
+    meter.clear();
+    let report = report?;
+    if options.json {
+        out.json(&report)?;
+    } else {
+        report
+            .mismatches
+            .iter()
+            .take(LISTED)
+            .try_for_each(|mismatch| out.line(format_args!("mismatch: {}", mismatch.message)))?;
+        if report.mismatches.len() > LISTED {
+            out.line(format_args!(
+                "and {} more, which --json lists",
+                report.mismatches.len() - LISTED
+            ))?;
+        }
+        report
+            .skipped
+            .iter()
+            .try_for_each(|reason| out.line(format_args!("not replayed: {reason}")))?;
+        let on = if report.devices.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", report.devices.join(" and "))
+        };
+        out.line(format_args!("Replayed {}{on}.", count(report.dispatches, "dispatch")))?;
+        let (Outcomes { identical, nondeterministic, unwritten, unchecked }, mismatches) =
+            (report.outcomes, count(report.mismatches.len() as u64, "mismatch"));
+        out.line(format_args!("{identical} identical, {nondeterministic} nondeterministic, {unwritten} unwritten, {unchecked} unchecked, {mismatches}"))?;
+    }
+    out.flush()?;
+    Ok(if report.mismatches.is_empty() { 0 } else { FOUND })
+}

@@ -1,0 +1,53 @@
+//! The `clrewind` command. It reads arguments, calls the libraries and prints; it holds no
+//! debugging logic.
+
+mod cli;
+mod commands;
+mod folders;
+mod logs;
+mod opened;
+mod output;
+mod pixels;
+mod trust;
+
+use clap::Parser;
+use cli::{Cli, Command};
+use std::process::ExitCode;
+
+/// The job is done, and something was found.
+const FOUND: u8 = 1;
+
+/// The job could not be done.
+const FAILED: u8 = 2;
+
+fn run() -> anyhow::Result<u8> {
+    if std::env::args_os().nth(1).is_some_and(|word| word == clrewind_replay::WORKER_ARGUMENT) {
+        clrewind_replay::serve()?;
+        return Ok(0);
+    }
+    match Cli::parse_from(cli::with_gdb_flags(std::env::args_os())).command {
+        Command::Record(args) => commands::record::run(args),
+        Command::Devices(args) => commands::devices::run(args),
+        Command::Info(args) => commands::info::run(args),
+        Command::Calls(args) => commands::calls::run(args),
+        Command::Dispatches(args) => commands::dispatches::run(args),
+        Command::Dump(args) => commands::dump::run(args),
+        Command::Replay(args) => commands::replay::run(args),
+        Command::Debug(args) => commands::debug::run(args),
+        Command::Log(args) => commands::log::run(args),
+    }
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(run().unwrap_or_else(|error| {
+        // The reader has seen enough, as `head` has.
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
+            return 0;
+        }
+        output::tell(format_args!("error: {error:#}"));
+        FAILED
+    }))
+}

@@ -1,0 +1,134 @@
+//! A trace that a command has opened: picking a dispatch in it, and getting it run.
+
+use crate::cli::{Where, Which};
+use crate::output::{Meter, quoted};
+use crate::{folders, trust};
+use anyhow::{Context, Result, bail};
+use clrewind_format::history::{DispatchState, History, Notes, Survey};
+use clrewind_format::{Dispatch, DispatchId, Op, Trace, commas};
+use clrewind_replay::{Replayer, Settings};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+const HEADER_CACHE_BYTES: u64 = 256 << 20;
+
+#[derive(Clone)]
+pub struct Opened {
+    pub path: PathBuf,
+    pub trace: Rc<Trace>,
+}
+
+impl Opened {
+    pub fn new(path: &Path) -> Result<Opened> {
+        let trace = Trace::open(path).with_context(|| path.display().to_string())?;
+        Ok(Opened { path: path.to_owned(), trace: Rc::new(trace) })
+    }
+
+    pub fn history(&self) -> Result<History<'_>> {
+        History::new(&self.trace).with_context(|| self.path.display().to_string())
+    }
+
+    /// A command line of `clrewind` about this trace.
+    pub fn command(&self, name: &str, rest: &str) -> String {
+        format!("clrewind {name} {} {rest}", quoted(&self.path)).trim_end().to_owned()
+    }
+
+    /// Whether a command that is not meant to run the trace may do so.
+    pub fn may_run(&self, place: &Where) -> bool {
+        place.device.is_some() || trust::is_local(&self.trace)
+    }
+
+    pub fn replayer(&self, place: &Where, meter: &Meter) -> Result<Replayer> {
+        let mut variables = Notes::read(&self.trace)?.run.driver_variables;
+        if place.device.is_some()
+            || variables.iter().all(|variable| std::env::var_os(&variable.name).is_some())
+            || !trust::is_local(&self.trace)
+        {
+            variables.clear();
+        }
+        let headers = folders::cache("headers")?;
+        folders::trim(&headers, HEADER_CACHE_BYTES);
+        let (worker, timeout, meter) =
+            (std::env::current_exe()?, place.timeout.map(Duration::from_secs), meter.clone());
+        let settings = Settings {
+            worker,
+            trace: self.path.clone(),
+            device: place.device.clone(),
+            variables,
+            headers,
+            timeout,
+        };
+        Ok(Replayer::new(settings, move |progress| meter.show(progress)))
+    }
+}
+
+/// The dispatches that `which` allows, in order.
+pub fn matching<'s>(
+    history: &History,
+    survey: &'s Survey,
+    which: &Which,
+) -> Result<Vec<&'s DispatchState>> {
+    let name =
+        |state: &DispatchState| history.kernel(state.kernel).map_or("", |kernel| &kernel.name);
+    let all = match which.dispatch {
+        Some(id) => std::slice::from_ref(survey.dispatch(DispatchId(id))?),
+        None => &survey.dispatches,
+    };
+    let found: Vec<_> = all
+        .iter()
+        .filter(|state| which.kernel.as_ref().is_none_or(|wanted| name(state) == wanted))
+        .collect();
+    match (&which.kernel, which.dispatch, all.first()) {
+        (Some(wanted), Some(id), Some(state)) if found.is_empty() => {
+            bail!("dispatch {id} runs kernel `{}`, not `{wanted}`", name(state))
+        }
+        (Some(wanted), ..) if found.is_empty() => {
+            let names: Vec<_> =
+                all.iter().map(name).collect::<BTreeSet<_>>().into_iter().take(30).collect();
+            bail!(
+                "the trace has no dispatch of kernel `{wanted}`; it has: {}",
+                if names.is_empty() { "none".into() } else { names.join(", ") }
+            )
+        }
+        _ => Ok(found),
+    }
+}
+
+/// The dispatch that failed, else the first, of those that `which` allows.
+pub fn choose(history: &History, survey: &Survey, which: &Which) -> Result<DispatchState> {
+    let found = matching(history, survey, which)?;
+    match found.iter().find(|state| Some(state.id) == survey.failed).or(found.first()) {
+        Some(state) => Ok(**state),
+        None => Ok(*survey.dispatch(DispatchId(0))?),
+    }
+}
+
+pub fn dispatch(history: &History, state: &DispatchState) -> Result<Dispatch> {
+    match history.schedule().nth(state.position).transpose()?.map(|command| command.op) {
+        Some(Op::Dispatch(dispatch)) => Ok(dispatch),
+        _ => bail!("dispatch {} is not in the trace", state.id),
+    }
+}
+
+pub fn check_item(dispatch: &Dispatch, item: [u64; 3]) -> Result<()> {
+    let range = &dispatch.range;
+    if !range.contains(item) {
+        let last =
+            [0, 1, 2].map(|d| range.offset[d].saturating_add(range.global[d]).saturating_sub(1));
+        let given = if item[range.used(&item).len()..].iter().all(|&id| id == 0) {
+            range.used(&item)
+        } else {
+            &item
+        };
+        bail!(
+            "dispatch {} has no work-item {}; it has {} to {}",
+            dispatch.id,
+            commas(given),
+            commas(range.used(&range.offset)),
+            commas(range.used(&last))
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! Printing and writing files. Text from a trace is a stranger's, so it never reaches a terminal
+//! with its control codes.
+
+use anyhow::{Context, Result, bail};
+use clrewind_replay::Progress;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+use std::path::Path;
+use std::time::Duration;
+use tempfile::NamedTempFile;
+
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let is_code = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if !text.contains(is_code) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_code(c) { c.escape_default().to_string() } else { c.into() })
+        .collect::<String>()
+        .into()
+}
+
+/// Standard output, for results.
+pub struct Out(BufWriter<StdoutLock<'static>>);
+
+impl Out {
+    pub fn new() -> Out {
+        Out(BufWriter::with_capacity(64 << 10, io::stdout().lock()))
+    }
+
+    pub fn text(&mut self, text: &str) -> io::Result<()> {
+        self.0.write_all(harmless(text).as_bytes())
+    }
+
+    pub fn line(&mut self, line: impl Display) -> io::Result<()> {
+        self.text(&format!("{line}\n"))
+    }
+
+    /// One value, on one line.
+    pub fn json(&mut self, value: &impl serde::Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.0, value)?;
+        self.0.write_all(b"\n")
+    }
+
+    /// The element of an array with this index. [`Out::end_array`] follows the last.
+    pub fn element(&mut self, index: usize, value: &impl serde::Serialize) -> io::Result<()> {
+        self.0.write_all(if index == 0 { b"[" } else { b",\n" })?;
+        Ok(serde_json::to_writer(&mut self.0, value)?)
+    }
+
+    pub fn end_array(&mut self, count: usize) -> io::Result<()> {
+        self.0.write_all(if count == 0 { b"[]\n" } else { b"]\n" })
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Prints a message to standard error.
+pub fn tell(message: impl Display) {
+    _ = writeln!(io::stderr(), "{}", harmless(&message.to_string()));
+}
+
+/// `1 dispatch`, `2 dispatches`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!(
+        "{number} {noun}{}",
+        if number == 1 {
+            ""
+        } else if noun.ends_with("ch") {
+            "es"
+        } else {
+            "s"
+        }
+    )
+}
+
+/// A word as it would be typed in a shell.
+pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
+    let word = word.as_ref().to_string_lossy();
+    shlex::try_quote(&word).map_or_else(|_| word.to_string(), Cow::into_owned)
+}
+
+/// Shows the worker's progress on standard error, if that is a terminal.
+#[derive(Clone, Default)]
+pub struct Meter(std::rc::Rc<std::cell::RefCell<Option<ProgressBar>>>);
+
+impl Meter {
+    pub fn show(&self, progress: &Progress) {
+        let mut bar = self.0.borrow_mut();
+        let bar = bar.get_or_insert_with(|| {
+            let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+            if !bar.is_hidden() {
+                bar.enable_steady_tick(Duration::from_millis(100));
+            }
+            bar
+        });
+        let template = if progress.count.is_some() {
+            "{spinner} {msg} [{bar:30}] {pos}/{len} {elapsed}"
+        } else {
+            "{spinner} {wide_msg} {elapsed}"
+        };
+        bar.set_style(
+            ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_spinner())
+                .progress_chars("=> "),
+        );
+        if let Some((done, total)) = progress.count {
+            bar.set_length(total);
+            bar.set_position(done);
+        }
+        bar.set_message(harmless(&progress.text).into_owned());
+    }
+
+    pub fn clear(&self) {
+        self.0.take().inspect(|bar| bar.finish_and_clear());
+    }
+}
+
+/// A file that gets its name only when [`NewFile::keep`] is called, so that a failure leaves
+/// nothing behind and replaces nothing. Only its owner can read it.
+pub struct NewFile<'a> {
+    pub file: NamedTempFile,
+    path: &'a Path,
+    force: bool,
+}
+
+impl<'a> NewFile<'a> {
+    pub fn new(path: &'a Path, force: bool) -> Result<Self> {
+        match path.metadata() {
+            Ok(existing) if !existing.is_file() => bail!("{} is not a plain file", path.display()),
+            Ok(_) if !force => bail!("{} exists\nhelp: `--force` replaces it", path.display()),
+            _ => {}
+        }
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let file = tempfile::Builder::new()
+            .prefix(".clrewind")
+            .tempfile_in(folder)
+            .map_err(|error| io::Error::from(error.kind()));
+        Ok(NewFile {
+            file: file.with_context(|| format!("can't create a file in {}", folder.display()))?,
+            path,
+            force,
+        })
+    }
+
+    pub fn keep(self) -> Result<()> {
+        let kept = if self.force {
+            self.file.persist(self.path)
+        } else {
+            self.file.persist_noclobber(self.path)
+        };
+        kept.map(drop)
+            .map_err(|error| error.error)
+            .with_context(|| format!("can't write {}", self.path.display()))
+    }
+}
