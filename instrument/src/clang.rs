@@ -174,8 +174,8 @@ impl<'a> Clang<'a> {
         self.run(command.arg(file_name(0)), place)
     }
 
-    /// The syntax tree of `unit`.
-    pub fn parse(&self, unit: &Unit) -> Result<Node, Error> {
+    /// The syntax tree of `unit`, and the standard that it was read by, if the options name none.
+    pub fn parse(&self, unit: &Unit) -> Result<(Node, Option<&'static str>), Error> {
         self.write(UNIT, unit.text_for_clang().as_bytes())?;
         self.write("clrw_prelude.h", unit.prelude(self.target).as_bytes())?;
         let attempt = |standard| {
@@ -198,16 +198,21 @@ impl<'a> Clang<'a> {
                 (file == UNIT).then(|| self.sources.place_of(unit.origin(line - 1)))
             })
         };
-        let json = match self.standard() {
-            Some(standard) => attempt(standard)?,
+        let implicit = |standard| attempt(standard).map(|json| (json, Some(standard)));
+        let (json, standard) = match self.standard() {
+            Some(standard) => (attempt(standard)?, None),
             // Some drivers take more than OpenCL C 1.2 without being asked.
-            None => attempt("CL1.2").or_else(|error| {
-                attempt("CL3.0").or_else(|_| attempt("CL2.0")).map_err(|_| error)
-            })?,
+            None if self.target.version >= 300 => {
+                implicit("CL1.2").or_else(|error| implicit("CL3.0").map_err(|_| error))?
+            }
+            None if self.target.version >= 200 => {
+                implicit("CL1.2").or_else(|error| implicit("CL2.0").map_err(|_| error))?
+            }
+            None => (attempt("CL1.2")?, None),
         };
         let mut reader = serde_json::Deserializer::from_slice(&json);
         reader.disable_recursion_limit();
-        Node::deserialize(&mut reader).map_err(|error| {
+        Node::deserialize(&mut reader).map(|tree| (tree, standard)).map_err(|error| {
             Error::Rejected(format!("  its syntax tree is not as expected: {error}"))
         })
     }

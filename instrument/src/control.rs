@@ -12,7 +12,8 @@ const FIRST_FAULT: usize = 5;
 const FAULTS: usize = 6;
 const HALTED: usize = 7;
 const DIVERGED: usize = 8;
-const SIZES: usize = 9;
+const ZERO: usize = 9;
+const SIZES: usize = 10;
 
 /// Words after each work-item's room that take the writes which no longer fit.
 const SLACK: usize = 32;
@@ -26,6 +27,7 @@ pub(crate) fn positions(arguments: usize) -> String {
         ("FAULTS", FAULTS),
         ("HALTED", HALTED),
         ("DIVERGED", DIVERGED),
+        ("ZERO", ZERO),
         ("SIZES", SIZES),
         ("ITEMS", SIZES + 2 * arguments),
     ];

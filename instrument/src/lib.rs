@@ -71,6 +71,8 @@ pub struct Request<'a> {
 pub struct Instrumented {
     /// The source, which needs no header and no `-D`.
     pub source: String,
+    /// The options to build it with.
+    pub options: Vec<u8>,
     /// What its records refer to.
     pub table: Table,
     /// For each of the original parameters, the object that it points to.
@@ -83,8 +85,13 @@ pub fn instrument(request: Request) -> Result<Instrumented, Error> {
     let work = || {
         let clang = clang::Clang::new(request.sources, request.target)?;
         let unit = unit::Unit::new(&clang.preprocess()?, request.sources, request.kernel);
-        let tree = clang.parse(&unit)?;
-        lower::lower(&request, &unit, &tree)
+        let (tree, standard) = clang.parse(&unit)?;
+        // A driver's default may be another standard, in which a plain pointer is generic.
+        let mut options = compiler_options(request.sources.options());
+        options.extend(
+            standard.iter().flat_map(|standard| format!(" -cl-std={standard}").into_bytes()),
+        );
+        lower::lower(&request, &unit, &tree, options)
     };
     std::thread::scope(|scope| {
         let worker =
@@ -93,8 +100,8 @@ pub fn instrument(request: Request) -> Result<Instrumented, Error> {
     })
 }
 
-/// The options that build [`Instrumented::source`]: the recorded ones, less the preprocessor's.
-pub fn instrumented_options(recorded: &[u8]) -> Vec<u8> {
+/// The recorded options less the preprocessor's, which would do harm to any other source.
+pub fn compiler_options(recorded: &[u8]) -> Vec<u8> {
     let kept = build_options(recorded)
         .into_iter()
         .filter(|(option, _)| matches!(option, BuildOption::Other(word) if word != "-Werror"));

@@ -10,11 +10,11 @@ __constant char clrw_answers[] = ""
 
 __kernel void clrw_ask(__global uint *sizes, __global char *text, uint room)
 {
-    for (uint d = 0; d < 3; d++)
-        if (get_global_id(d) != get_global_offset(d))
-            return;
-    for (uint d = 0; d < 3; d++)
-        sizes[d] = get_local_size(d);
+    /* No loop over the dimensions: PoCL 7 can't link get_global_offset of a variable. */
+    if (get_global_id(0) != get_global_offset(0) || get_global_id(1) != get_global_offset(1)
+        || get_global_id(2) != get_global_offset(2))
+        return;
+    vstore3((uint3)(get_local_size(0), get_local_size(1), get_local_size(2)), 0, sizes);
     for (uint at = 0; at < room && clrw_answers[at]; at++)
         text[at] = clrw_answers[at];
 }

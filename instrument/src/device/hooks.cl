@@ -3,12 +3,21 @@
  * This is OpenCL C 1.2 with 32-bit atomics. The instrumenter defines the CLRW_AT_* positions in
  * the control buffer, CLRW_SLOTS, CLRW_OFFSET_WORDS and CLRW_SITE_BITS before it. */
 
+#if defined(__OPENCL_C_VERSION__) && __OPENCL_C_VERSION__ >= 120
+#define CLRW_STATIC static
 #define CLRW_FUNCTION static inline
+#else
+#define CLRW_STATIC
+#define CLRW_FUNCTION
+#endif
 #define CLRW_ADDRESS(pointer) ((ulong)(size_t)(pointer))
 
 /* The object that a pointer came from: its address, and its size above its 16-bit id. */
 typedef ulong2 clrw_object;
 #define CLRW_OBJECT(id, pointer, size) ((clrw_object)(CLRW_ADDRESS(pointer), (ulong)(size) << 16 | (id)))
+/* CPU drivers move __local variables, and get constant expressions of their addresses wrong. So
+ * each is named once, here, and is reached through a pointer that the compiler can't see through. */
+#define CLRW_HIDDEN(variable) ((__local char *)&(variable) + clrw_c->zero)
 #define CLRW_NULL ((clrw_object)(0, 0))
 #define CLRW_UNKNOWN ((clrw_object)(0, 1))
 #define CLRW_ID(object) ((uint)(object).y & 0xffff)
@@ -39,6 +48,8 @@ typedef struct {
     uint polls, interval;
     __private clrw_slot *slots;
     uint stamp;
+    /* 0, which the compiler does not know. */
+    uint zero;
 } clrw_context;
 
 #define CLRW_C __private clrw_context *clrw_c
@@ -68,6 +79,7 @@ CLRW_FUNCTION void clrw_begin(CLRW_C, __global uint *control, __private clrw_slo
     clrw_c->faulted = clrw_c->polls = clrw_c->interval = clrw_c->stamp = 0;
     clrw_c->returned = CLRW_NULL;
     clrw_c->slots = slots;
+    clrw_c->zero = control[CLRW_AT_ZERO];
     for (uint slot = 0; slot < CLRW_SLOTS; slot++)
         slots[slot].stamp = 0;
     clrw_on_begin(clrw_c);
@@ -90,7 +102,7 @@ CLRW_FUNCTION void clrw_register(CLRW_C, uint slot, clrw_object object, uint spa
 
 /* The newest object at an address wins, since an older one there is dead. An address just past
  * an object counts for it only if nothing else lies there. */
-static clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, uint space)
+CLRW_STATIC clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, uint space)
 {
     if (CLRW_ID(object) != 1)
         return object;
@@ -133,11 +145,11 @@ CLRW_FUNCTION size_t clrw_pointer(CLRW_C, clrw_object object, ulong address, uin
 
 /* ---- Guards and the budget ---- */
 
-static void clrw_report(__global uint *control)
+#define CLRW_RANK(d) ((ulong)(get_global_id(d) - get_global_offset(d)))
+
+CLRW_STATIC void clrw_report(__global uint *control)
 {
-    ulong item = 0;
-    for (int d = 2; d >= 0; d--)
-        item = item * get_global_size(d) + (get_global_id(d) - get_global_offset(d));
+    ulong item = (CLRW_RANK(2) * get_global_size(1) + CLRW_RANK(1)) * get_global_size(0) + CLRW_RANK(0);
     atomic_min(control + CLRW_AT_FIRST_FAULT, (uint)min(item, 0xfffffffeUL));
     atomic_inc(control + CLRW_AT_FAULTS);
 }
@@ -194,9 +206,9 @@ CLRW_FUNCTION void clrw_zero(__private uchar *bytes, uint size)
  * writes to the slot for its answer. Polls alternate between two pairs of slots, so one barrier
  * is enough: nobody writes a pair again until all have passed the barrier after reading it. */
 
-CLRW_FUNCTION void clrw_open_polls(CLRW_C, volatile __local uint *ballots)
+CLRW_FUNCTION void clrw_open_polls(CLRW_C, __local char *memory)
 {
-    clrw_c->ballots = ballots;
+    volatile __local uint *ballots = clrw_c->ballots = (__local uint *)memory;
     if (clrw_local_index() == 0)
         ballots[0] = ballots[1] = ballots[2] = ballots[3] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);

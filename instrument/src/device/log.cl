@@ -76,7 +76,7 @@ CLRW_RECORDS(8, uint8)
 CLRW_RECORDS(16, uint16)
 
 #define CLRW_BYTES_FROM(name, space)                                                    \
-    static void name(CLRW_C, space const uchar *bytes, uint size)                       \
+    CLRW_STATIC void name(CLRW_C, space const uchar *bytes, uint size)                  \
     {                                                                                   \
         for (uint at = 0; clrw_c->on && at < size; at += 4) {                           \
             uint word = 0;                                                              \
@@ -89,7 +89,7 @@ CLRW_BYTES_FROM(clrw_private_bytes, __private)
 CLRW_BYTES_FROM(clrw_constant_bytes, __constant)
 
 /* Rewrites the raw address that starts `back` bytes before the end of the log. */
-static void clrw_mend_pointer(CLRW_C, uint back, uint space)
+CLRW_STATIC void clrw_mend_pointer(CLRW_C, uint back, uint space)
 {
     if (!clrw_c->on || clrw_c->logged > clrw_c->room)
         return;

@@ -1,6 +1,7 @@
 //! Calls of the program's own functions, and barriers.
 
 use super::program::BARRIERS;
+use super::uniform::Piece;
 use super::{Lowerer, Value, sequence};
 use crate::ast::{Kind, Node};
 use crate::types::Form;
@@ -60,7 +61,7 @@ impl Lowerer<'_> {
                 ));
                 if let Some(object) = &mut object {
                     let name = format!("clrw_o{}", self.number());
-                    self.all(format!("clrw_object {name} = CLRW_NULL;"));
+                    self.out.push(Piece::Ahead(format!("clrw_object {name} = CLRW_NULL;")));
                     self.active(format!("{name} = {};", std::mem::replace(object, name.clone())));
                 }
             }

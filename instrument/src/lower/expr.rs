@@ -1,6 +1,7 @@
 //! Expressions whose value is used.
 
 use super::function::zero;
+use super::uniform::Piece;
 use super::{Lowerer, Value, sequence};
 use crate::ast::{Kind, Node};
 use crate::types::{Form, Scalar, Ty};
@@ -280,7 +281,7 @@ impl Lowerer<'_> {
     /// Declares a temporary that inactive work-items may read too, and so starts as zero.
     pub fn shared_temporary(&mut self, ty: &Ty) -> String {
         let name = format!("clrw_t{}", self.number());
-        self.all(format!("{} = {};", ty.unqualified().declare(&name), zero(ty)));
+        self.out.push(Piece::Ahead(format!("{} = {};", ty.unqualified().declare(&name), zero(ty))));
         name
     }
 

@@ -44,7 +44,7 @@ impl Lowerer<'_> {
         };
         self.table.functions = vec![blank; self.program.functions.len()];
 
-        let mut code = "static void clrw_program(CLRW_C);\n".to_owned();
+        let mut code = "CLRW_STATIC void clrw_program(CLRW_C);\n".to_owned();
         let (text, mut done, mut globals) = (&self.unit.text, 0, Vec::new());
         for node in &tree.inner {
             let item = node
@@ -89,7 +89,10 @@ impl Lowerer<'_> {
             });
             globals.iter().for_each(|node| lowerer.announce(node));
         });
-        code + &format!("{}\nstatic void clrw_program(CLRW_C)\n{announcements}\n", &text[done..])
+        code + &format!(
+            "{}\nCLRW_STATIC void clrw_program(CLRW_C)\n{announcements}\n",
+            &text[done..]
+        )
     }
 
     /// The offset of the parenthesis after a function's name, and the text of its parameters.
@@ -132,7 +135,7 @@ impl Lowerer<'_> {
             );
         }
         format!(
-            "static {}",
+            "CLRW_STATIC {}",
             returns.unqualified().declare(&format!(
                 "clrw_f{index}_{}({})",
                 function.name,
@@ -236,7 +239,7 @@ impl Lowerer<'_> {
             self.all("clrw_context clrw_state; CLRW_C = &clrw_state; clrw_slot clrw_slots[CLRW_SLOTS + 1];".into());
             self.all("clrw_begin(clrw_c, clrw_control, clrw_slots);".into());
             if self.program.is_convergent(function) {
-                self.all("__local uint clrw_ballots[4]; uint clrw_skip = 0; clrw_open_polls(clrw_c, clrw_ballots);".into());
+                self.all("__local uint clrw_ballots[4]; uint clrw_skip = 0; clrw_open_polls(clrw_c, CLRW_HIDDEN(clrw_ballots));".into());
             }
         } else if self.program.is_convergent(function) && !self.function.is_uniform {
             self.all("if (clrw_skip) goto clrw_exit;".into());

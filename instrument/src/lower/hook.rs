@@ -170,7 +170,7 @@ impl Lowerer<'_> {
 
     /// The hooks that follow a variable's declaration.
     pub fn announce(&mut self, node: &Node) {
-        let Some(variable) = self
+        let Some(mut variable) = self
             .variables
             .get(&node.id)
             .filter(|variable| variable.ty.is_data() && !variable.name.is_empty())
@@ -178,6 +178,18 @@ impl Lowerer<'_> {
         else {
             return;
         };
+        if variable.ty.space() == Space::Local {
+            let pointer = Ty::from(Form::Pointer(variable.ty.clone().into()));
+            let name = format!("clrw_l{}", variable.id);
+            self.all(format!(
+                "{} = ({})CLRW_HIDDEN({});",
+                pointer.declare(&name),
+                pointer.declare(""),
+                variable.name
+            ));
+            variable.name = format!("(*{name})");
+            self.variables.insert(node.id, variable.clone());
+        }
         let Declared { id, name, ty, shadow } = &variable;
         if self.program.exposed.contains(&node.id) {
             self.register(&self.object_of(&variable), ty.space());

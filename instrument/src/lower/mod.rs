@@ -28,6 +28,7 @@ use uniform::Piece;
 #[derive(Clone)]
 struct Declared {
     id: ObjectId,
+    /// How the rewritten code names it.
     name: String,
     ty: Ty,
     /// For a pointer whose address is never taken, the variable that holds its object.
@@ -76,7 +77,12 @@ struct Lowerer<'a> {
     failure: Option<Error>,
 }
 
-pub fn lower(request: &Request, unit: &Unit, tree: &Node) -> Result<Instrumented, Error> {
+pub fn lower(
+    request: &Request,
+    unit: &Unit,
+    tree: &Node,
+    options: Vec<u8>,
+) -> Result<Instrumented, Error> {
     let program = Program::new(tree, request.kernel).ok_or(Error::NoKernel)?;
     let pointer_bytes = if request.target.address_bits == 32 { 4 } else { 8 };
     let files = request
@@ -112,11 +118,11 @@ pub fn lower(request: &Request, unit: &Unit, tree: &Node) -> Result<Instrumented
             format!("it needs more than {} hooks or {MAX_OBJECTS} variables", 1 << SITE_BITS);
         lowerer.refuse(program.functions[0], &limits);
     }
-    lowerer.finish(&code)
+    lowerer.finish(&code, options)
 }
 
 impl<'a> Lowerer<'a> {
-    fn finish(mut self, code: &str) -> Result<Instrumented, Error> {
+    fn finish(mut self, code: &str, options: Vec<u8>) -> Result<Instrumented, Error> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
@@ -151,7 +157,7 @@ impl<'a> Lowerer<'a> {
             include_str!("../device/hooks.cl"),
             include_str!("../device/log.cl"),
         );
-        Ok(Instrumented { source, table: self.table, arguments: self.arguments })
+        Ok(Instrumented { source, options, table: self.table, arguments: self.arguments })
     }
 
     fn refuse(&mut self, node: &Node, what: &str) {

@@ -17,6 +17,8 @@ pub enum Piece {
     Active(String),
     /// Code that all run.
     All(String),
+    /// A declaration that all run. It goes before the current run, which it does not end.
+    Ahead(String),
 }
 
 /// A loop or switch.
@@ -65,6 +67,7 @@ impl Lowerer<'_> {
         for piece in pieces.into_iter().chain([Piece::All("}".into())]) {
             match piece {
                 Piece::Active(active) => run += &(active + "\n"),
+                Piece::Ahead(declaration) => code += &(declaration + "\n"),
                 Piece::All(all) => {
                     let run = std::mem::take(&mut run);
                     if has_runs && !run.is_empty() {

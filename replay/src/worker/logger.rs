@@ -192,12 +192,20 @@ impl Logger {
             let control = match &mut self.control {
                 Some(control) => &control.0,
                 empty => {
-                    &empty
-                        .insert((
-                            seat.place.context.buffer(0, 4 * header.buffer_words as u64)?,
-                            header.buffer_words,
-                        ))
-                        .0
+                    let buffer = seat.place.context.buffer(0, 4 * header.buffer_words as u64)?;
+                    if devices::number(seat.device, opencl_sys::CL_DEVICE_TYPE)
+                        & opencl_sys::CL_DEVICE_TYPE_CPU
+                        != 0
+                    {
+                        let mapped = seat.queue.map(
+                            &buffer,
+                            opencl_sys::CL_MAP_READ,
+                            0,
+                            4 * header.buffer_words,
+                        )?;
+                        crate::unix::prefer_huge_pages(mapped.bytes);
+                    }
+                    &empty.insert((buffer, header.buffer_words)).0
                 }
             };
             let header_bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut header.words);

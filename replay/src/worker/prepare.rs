@@ -136,7 +136,7 @@ impl Prepared {
         let seat = machine.seat(command.queue)?;
         let (mut target, mut range) = (devices::target(seat.device), dispatch.range);
         let (macros, options) =
-            (sources.macros_to_ask(), instrument::instrumented_options(sources.options()));
+            (sources.macros_to_ask(), instrument::compiler_options(sources.options()));
         range.local = range.local.or(asked_local);
         let (most, required) = machine.kernel(dispatch.kernel)?.group_limits(seat.device)?;
         range.local = range.local.or(required);
@@ -176,9 +176,10 @@ impl Prepared {
             )));
         }
         caller.doing(Activity::Other, format!("building the instrumented `{name}`"));
-        let kernel = build(&seat, &instrumented.source, &options, name).map_err(|failure| {
-            cannot(format!("the driver refused the instrumented source: {failure}"))
-        })?;
+        let kernel =
+            build(&seat, &instrumented.source, &instrumented.options, name).map_err(|failure| {
+                cannot(format!("the driver refused the instrumented source: {failure}"))
+            })?;
         Ok(Prepared {
             state: *state,
             command: command.id,
