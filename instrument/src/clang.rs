@@ -76,7 +76,8 @@ impl<'a> Clang<'a> {
         asked.map(|standard| standard.min("CL3.0"))
     }
 
-    fn command(&self, standard: &str) -> Command {
+    /// `also` is an extension to assume, besides the device's.
+    fn command(&self, standard: &str, also: Option<&str>) -> Command {
         let mut command = Command::new(&self.program);
         command
             .current_dir(self.scratch.path())
@@ -98,7 +99,7 @@ impl<'a> Clang<'a> {
             &format!("-cl-std={standard}"),
         ]);
         let features =
-            self.target.features.iter().filter(|name| {
+            self.target.features.iter().map(String::as_str).chain(also).filter(|name| {
                 name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             });
         command.args([
@@ -149,7 +150,7 @@ impl<'a> Clang<'a> {
         let text = self.sources.write_headers(self.scratch.path(), "", without_line_directives)?;
         self.write(&file_name(0), &text)?;
         self.write("clrw_device.h", self.target.macros.directives().as_bytes())?;
-        let mut command = self.command(self.standard().unwrap_or("CL1.2"));
+        let mut command = self.command(self.standard().unwrap_or("CL1.2"), None);
         command.args([
             "-E",
             "-dD",
@@ -179,7 +180,9 @@ impl<'a> Clang<'a> {
         self.write(UNIT, unit.text_for_clang().as_bytes())?;
         self.write("clrw_prelude.h", unit.prelude(self.target).as_bytes())?;
         let attempt = |standard| {
-            let mut command = self.command(standard);
+            // clang 14 declares `vload_half` and its like only with this, though every device has them.
+            let mut command =
+                self.command(standard, unit.text.contains("_half").then_some("cl_khr_fp16"));
             command.args([
                 "-fsyntax-only",
                 "-Xclang",

@@ -18,8 +18,10 @@ pub use clang::find_clang;
 pub use sources::Sources;
 pub use target::Target;
 
+use clrewind_format::history::History;
 use clrewind_format::lex::{BuildOption, build_options};
 use clrewind_format::log::{ObjectId, Table};
+use clrewind_format::{Code, KernelId};
 
 /// Syntax trees nest as deep as an expression is long, and are walked recursively.
 const STACK_BYTES: usize = 1 << 30;
@@ -106,4 +108,22 @@ pub fn compiler_options(recorded: &[u8]) -> Vec<u8> {
         .into_iter()
         .filter(|(option, _)| matches!(option, BuildOption::Other(word) if word != "-Werror"));
     kept.map(|(_, spelled)| spelled).chain([&b"-w"[..]]).collect::<Vec<_>>().join(&b' ')
+}
+
+/// The types and names of a recorded kernel, read with no device. Its macros are not asked, so
+/// the result is for describing arguments, and not for running.
+pub fn describe(history: &History, kernel: KernelId) -> Option<Instrumented> {
+    let kernel = history.kernel(kernel).ok()?;
+    let build = history.build(kernel.build).ok()?;
+    let Code::Source(source) = &build.code else { return None };
+    let sources = Sources::read(history.trace, source, &build.options).ok()?;
+    let target = Target::new(&history.device(*build.devices.first()?).ok()?.properties);
+    instrument(Request {
+        sources: &sources,
+        target: &target,
+        kernel: &kernel.name,
+        local: None,
+        wide_offsets: false,
+    })
+    .ok()
 }

@@ -84,7 +84,7 @@ pub struct Outcomes {
     pub identical: u64,
     /// It did not, and replays differ among themselves.
     pub nondeterministic: u64,
-    /// They differ only where the result comes from memory that nothing wrote.
+    /// They differ only where the result comes from memory that nothing wrote, or in padding.
     pub unwritten: u64,
     /// Dispatches and reads that no recorded result could be compared with.
     pub unchecked: u64,

@@ -8,8 +8,7 @@ use crate::pixels::{Element, Grid};
 use anyhow::{Context, Result, bail};
 use clrewind_format::history::History;
 use clrewind_format::log::{Role, Table};
-use clrewind_format::{Arg, Code, Dispatch, Memory, commas};
-use clrewind_instrument::{Request, Sources, Target};
+use clrewind_format::{Arg, Dispatch, Memory, commas};
 use indicatif::HumanBytes;
 use std::cell::LazyCell;
 use std::io::Write;
@@ -53,19 +52,8 @@ fn table_of(history: &History, dispatch: &Dispatch) -> Option<Table> {
             .ok()
             .filter(|table: &Table| table.validate().is_ok());
     }
-    let kernel = history.kernel(dispatch.kernel).ok()?;
-    let build = history.build(kernel.build).ok()?;
-    let Code::Source(source) = &build.code else { return None };
-    let sources = Sources::read(history.trace, source, &build.options).ok()?;
-    let target = Target::new(&history.device(*build.devices.first()?).ok()?.properties);
-    let found = clrewind_instrument::instrument(Request {
-        sources: &sources,
-        target: &target,
-        kernel: &kernel.name,
-        local: None,
-        wide_offsets: false,
-    });
-    found.ok().filter(|found| found.arguments.len() == dispatch.args.len()).map(|found| found.table)
+    let found = clrewind_instrument::describe(history, dispatch.kernel);
+    found.filter(|found| found.arguments.len() == dispatch.args.len()).map(|found| found.table)
 }
 
 fn grid<'a>(

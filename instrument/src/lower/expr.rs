@@ -21,8 +21,15 @@ fn operands<'n>(node: &'n Node, found: &mut Vec<&'n Node>) {
 
 impl Lowerer<'_> {
     /// The text of `node` with some parts replaced.
-    pub fn spliced(&self, node: &Node, mut edits: Vec<(Range<usize>, String)>) -> String {
-        let Some(span) = node.span() else { return String::new() };
+    pub fn spliced(&self, node: &Node, edits: Vec<(Range<usize>, String)>) -> String {
+        self.spliced_span(node.span().unwrap_or_default(), edits)
+    }
+
+    pub fn spliced_span(
+        &self,
+        span: Range<usize>,
+        mut edits: Vec<(Range<usize>, String)>,
+    ) -> String {
         edits.sort_by_key(|edit| edit.0.start);
         let (mut text, mut done) = (String::new(), span.start);
         for (part, replacement) in edits {

@@ -6,6 +6,7 @@
 
 mod builtin;
 mod call;
+mod declaration;
 mod expr;
 mod function;
 mod hook;

@@ -3,8 +3,6 @@
 use super::Lowerer;
 use super::uniform::Jump;
 use crate::ast::{Kind, Node};
-use clrewind_format::Space;
-use clrewind_format::log::Role;
 
 /// The parts of any loop.
 pub struct Loop<'n> {
@@ -242,58 +240,5 @@ impl Lowerer<'_> {
             None => format!("do {body} while ({});", header(self).0),
         };
         self.active(code);
-    }
-
-    fn declaration(&mut self, node: &Node, is_statement: bool) {
-        let runs = |variable: &Node| {
-            variable.init.is_some()
-                && variable.storage_class.is_empty()
-                && !variable.ty.qual_type.contains("sampler_t")
-        };
-        if is_statement && node.children(Kind::VarDecl).any(runs) {
-            self.step(node, node);
-        }
-        let (mut edits, mut assertions) = (Vec::new(), String::new());
-        for child in &node.inner {
-            assertions += &self.types.declare(child);
-            if child.kind != Kind::VarDecl {
-                continue;
-            }
-            let variable = self.declare(child, Role::Local);
-            if let Some(shadow) = &variable.shadow {
-                self.active(format!("clrw_object {shadow} = CLRW_NULL;"));
-            }
-            let Some(mut init) = child
-                .inner
-                .first()
-                .filter(|_| runs(child) && variable.ty.space() == Space::Private)
-            else {
-                continue;
-            };
-            if let (Kind::InitListExpr, [only], Some(_)) =
-                (init.kind, &init.inner[..], &variable.shadow)
-            {
-                init = only;
-            }
-            // A barrier in a later initialiser may need the variables before it.
-            if self.function.is_uniform
-                && self.program.is_convergent(init)
-                && node.children(Kind::VarDecl).next().is_some_and(|first| first.id != child.id)
-            {
-                self.refuse(child, "a function with a barrier is called in the second or a later initialiser of one declaration; declare that variable on its own");
-            }
-            let mut value = self.value(init);
-            if let Some(shadow) = &variable.shadow {
-                let pointer = self.temporary(&variable.ty);
-                value.text = format!(
-                    "({pointer} = ({}), {shadow} = {}, {pointer})",
-                    value.text,
-                    value.object()
-                );
-            }
-            edits.extend(init.span().map(|span| (span, value.text)));
-        }
-        self.active(format!("{}\n{assertions}", self.spliced(node, edits)));
-        node.children(Kind::VarDecl).for_each(|variable| self.announce(variable));
     }
 }

@@ -136,7 +136,9 @@ impl Lowerer<'_> {
         self.wake(done);
     }
 
-    /// The loop goes round for as long as any work-item of the group is in it.
+    /// The loop goes round for as long as any work-item of the group is in it, so all walk
+    /// through its last round inactive. The poll comes last, since PoCL 3.1 miscompiles a loop that
+    /// can go round by more than one path from its last barrier.
     pub fn uniform_loop(&mut self, shape: &Loop) {
         let (left, continued) = (self.code(), self.code());
         let is_wrapping =
@@ -147,9 +149,8 @@ impl Lowerer<'_> {
             }
             let test = lowerer.test(shape);
             lowerer.active(format!("if (!({test})) clrw_skip = {left};"));
-            lowerer.all("if (!CLRW_ANY(!clrw_skip)) break;".into());
         };
-        self.all(if is_wrapping { "{" } else { "for (;;) {" }.into());
+        self.all(if is_wrapping { "{" } else { "do {" }.into());
         if shape.node.kind != Kind::DoStmt {
             test(self);
         }
@@ -163,7 +164,7 @@ impl Lowerer<'_> {
         if shape.node.kind == Kind::DoStmt && !is_wrapping {
             test(self);
         }
-        self.all("}".into());
+        self.all(if is_wrapping { "}" } else { "} while (CLRW_ANY(!clrw_skip));" }.into());
         self.wake(left);
     }
 

@@ -47,12 +47,14 @@ fn declarator(mut ty: Ty, mut tokens: &[Token]) -> Option<Ty> {
         }
     }
     let mut inner = None;
-    if let [open, star, ..] = tokens
-        && open.is("(")
-        && star.is("*")
-    {
-        let close = lex::closing(tokens, 0)?;
-        (inner, tokens) = (Some(&tokens[1..close]), &tokens[close + 1..]);
+    if tokens.first().is_some_and(|token| token.is("(")) {
+        // clang prints the qualifiers of what is pointed to inside the parentheses.
+        let (close, mut qualifiers) = (lex::closing(tokens, 0)?, Ty::from(Form::Void));
+        let star =
+            1 + tokens[1..close].iter().take_while(|word| qualify(&mut qualifiers, word)).count();
+        ty = ty.qualified_like(&qualifiers);
+        inner = Some(Some(&tokens[star..close]).filter(|_| tokens[star].is("*"))?);
+        tokens = &tokens[close + 1..];
     }
     for bounds in tokens.split_inclusive(|token| token.is("]")).rev() {
         let count = match bounds {

@@ -41,6 +41,8 @@ struct Pending {
     /// The program's memory that a read fills.
     filling: Option<Range<u64>>,
     is_snapshot: bool,
+    /// Whether it is the data of a write, without which nothing after it could be replayed.
+    is_only_copy: bool,
     /// Taken by whoever captures it; others wait here until that is done.
     place: Mutex<Option<Place>>,
 }
@@ -131,17 +133,25 @@ pub fn reveal(recorder: &Recorder, awaited: &[CommandId]) {
     }
 }
 
-/// Call before enqueueing a command that writes `targets`. Snapshots add no ordering between the
-/// program's commands, so one that this command could overtake is withdrawn.
-pub fn withdraw_disturbed(call: &Call, targets: &[Memory]) {
+/// Call before enqueueing a command that writes `targets`, which must not overtake a snapshot of
+/// them. If it waits for the snapshot's command anyway, it waits for the snapshot too. Otherwise
+/// that would order the program's commands and hide its races, so the snapshot is withdrawn.
+pub fn protect(call: &mut Call, targets: &[Memory]) {
     let (queue, in_order) = (call.args[0], call.recorder.state().queues.is_in_order(call.args[0]));
     let at_risk = |pending: &Pending| {
         pending.is_snapshot
             && !(in_order && pending.queue == queue)
             && targets.iter().any(|target| target.described.root == pending.root)
     };
-    for pending in matching(call.recorder, at_risk).iter().filter(|pending| pending.status() > 0) {
-        call.recorder.send(&Message::Capture(pending.capture.clone()));
+    for pending in
+        matching(call.recorder, at_risk).into_iter().filter(|pending| pending.status() > 0)
+    {
+        if call.waits.contains(&pending.capture.command) {
+            call.driver.call(clFlush, &[pending.queue]);
+            call.also_wait(Retained(pending));
+        } else if !pending.is_only_copy {
+            call.recorder.send(&Message::Capture(pending.capture.clone()));
+        }
     }
 }
 
@@ -160,8 +170,18 @@ fn expect(
     };
     let (driver, queue, root, place) =
         (call.driver, call.args[0], memory.described.root, Mutex::new(Some(place)));
-    let pending =
-        Arc::new(Pending { driver, event, queue, root, capture, filling, is_snapshot, place });
+    let is_only_copy = call.position("memory").is_some();
+    let pending = Arc::new(Pending {
+        driver,
+        event,
+        queue,
+        root,
+        capture,
+        filling,
+        is_snapshot,
+        is_only_copy,
+        place,
+    });
     call.recorder.state().captures.0.push(pending.clone());
     pending
 }

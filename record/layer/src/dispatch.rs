@@ -1,6 +1,6 @@
 //! Kernel arguments, launches, the snapshots around them, and their completions.
 
-use crate::capture::{self, Retained};
+use crate::capture;
 use crate::driver::Driver;
 use crate::host::Ptr;
 use crate::intercept::{Call, Plan};
@@ -104,26 +104,17 @@ pub fn before(call: &mut Call) {
         args,
     }));
     call.demand_event();
-    capture::withdraw_disturbed(call, &memories);
+    capture::protect(call, &memories);
 
     let (inputs, outputs) = choose_snapshots(call, &memories);
-    if let (false, Some(at)) = (inputs.is_empty(), call.position("wait_list")) {
-        let mut waits: Vec<u64> = Ptr(call.args[at]).words(call.args[at - 1]).collect();
-        let is_valid =
-            waits.is_empty() == (call.args[at] == 0) && waits.len() as u64 == call.args[at - 1];
-        let snapshot = |memory: &Memory| {
-            capture::snapshot(call, memory, memory.described.whole(), true, &waits)
-        };
-        let taken: Vec<_> = inputs.iter().filter(|_| is_valid).filter_map(snapshot).collect();
-        if !taken.is_empty() && !call.recorder.state().queues.is_in_order(call.args[0]) {
-            waits.extend(taken.iter().map(Retained::event));
-            call.passed[at - 1] = waits.len() as u64;
-            call.substitute(at, waits);
+    if let Some(waits) = (!inputs.is_empty()).then(|| call.passed_waits()).flatten() {
+        let in_order = call.recorder.state().queues.is_in_order(call.args[0]);
+        for memory in &inputs {
+            let taken = capture::snapshot(call, memory, memory.described.whole(), true, &waits);
+            taken.filter(|_| !in_order).into_iter().for_each(|taken| call.also_wait(taken));
         }
-        call.plan = Plan::Dispatch(outputs, taken);
-    } else {
-        call.plan = Plan::Dispatch(outputs, Vec::new());
     }
+    call.plan = Plan::Dispatch(outputs);
 }
 
 /// On some drivers a kernel sees what the program stored, unmapped, in `CL_MEM_USE_HOST_PTR` memory.
@@ -203,7 +194,7 @@ pub fn after(call: &mut Call) {
             }));
         });
     }
-    let (Plan::Dispatch(outputs, _), Some(event)) = (std::mem::take(&mut call.plan), call.event())
+    let (Plan::Dispatch(outputs), Some(event)) = (std::mem::take(&mut call.plan), call.event())
     else {
         return;
     };

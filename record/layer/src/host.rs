@@ -48,22 +48,20 @@ impl Ptr {
     }
 
     pub fn bytes<'a>(self, length: u64) -> &'a [u8] {
-        // SAFETY: the program promises the driver this memory.
         if self.is_null() {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.0 as *const u8, length as usize) }
+            return &[];
         }
+        // SAFETY: the program promises the driver this memory.
+        unsafe { std::slice::from_raw_parts(self.0 as *const u8, length as usize) }
     }
 
     /// A C string, without its terminator.
     pub fn text<'a>(self) -> &'a [u8] {
-        // SAFETY: the program promises the driver a terminated string.
         if self.is_null() {
-            &[]
-        } else {
-            unsafe { std::ffi::CStr::from_ptr(self.0 as *const _) }.to_bytes()
+            return &[];
         }
+        // SAFETY: the program promises the driver a terminated string.
+        unsafe { std::ffi::CStr::from_ptr(self.0 as *const _) }.to_bytes()
     }
 
     /// The bytes of `rows`, packed. The gaps between them are not touched.

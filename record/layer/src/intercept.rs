@@ -36,6 +36,8 @@ pub struct Call {
     pub argument: [u64; 2],
     /// What the handler carries from before the call to after it.
     pub plan: Plan,
+    /// The snapshots that the command waits for.
+    awaited: Vec<capture::Retained>,
     started: u64,
 }
 
@@ -44,11 +46,8 @@ pub enum Plan {
     #[default]
     None,
     Transfer(Op),
-    /// The memory to snapshot afterwards, and the snapshots that the dispatch waits for.
-    Dispatch(
-        Vec<memory::Memory>,
-        #[expect(dead_code, reason = "held, not read")] Vec<capture::Retained>,
-    ),
+    /// The memory to snapshot afterwards.
+    Dispatch(Vec<memory::Memory>),
     Build(program::Building),
 }
 
@@ -94,6 +93,7 @@ impl Call {
             scratch,
             argument,
             plan,
+            awaited: Vec::new(),
             started,
         }
     }
@@ -112,6 +112,22 @@ impl Call {
     pub fn substitute(&mut self, at: usize, words: Vec<u64>) {
         self.scratch.push(words.into());
         self.passed[at] = self.scratch.last_mut().map_or(0, |words| out(&mut **words));
+    }
+
+    /// The events that the driver is told to wait for; none if the program's list is invalid.
+    pub fn passed_waits(&self) -> Option<Vec<u64>> {
+        let at = self.position("wait_list")?;
+        let (count, list) = (self.passed[at - 1], Ptr(self.passed[at]));
+        ((count == 0) == list.is_null()).then(|| list.words(count).collect())
+    }
+
+    pub fn also_wait(&mut self, snapshot: capture::Retained) {
+        if let (Some(mut waits), Some(at)) = (self.passed_waits(), self.position("wait_list")) {
+            waits.push(snapshot.event());
+            self.passed[at - 1] = waits.len() as u64;
+            self.substitute(at, waits);
+            self.awaited.push(snapshot);
+        }
     }
 
     /// Makes the driver return an event, even if the program wants none.

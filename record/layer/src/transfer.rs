@@ -132,7 +132,7 @@ pub fn before(call: &mut Call) {
     let Some(op) = plan(call) else { return };
     if !matches!(op, Op::Unmap(_)) && !matches!(op, Op::Read { map, .. } if map & MAP_WRITES == 0) {
         let target = call.memory("dst").or_else(|| call.memory("memory"));
-        capture::withdraw_disturbed(call, target.as_slice());
+        capture::protect(call, target.as_slice());
     }
     if !call.is_blocking() && matches!(op, Op::Read { .. } | Op::Write { data: None, .. }) {
         call.demand_event();

@@ -369,11 +369,8 @@ impl Queue {
             null_mut()
         ))?;
         // SAFETY: the driver has mapped these bytes, and they stay until the `Mapped` is dropped.
-        Ok(Mapped {
-            queue: self,
-            memory,
-            bytes: unsafe { std::slice::from_raw_parts_mut(pointer.cast(), size) },
-        })
+        let bytes = unsafe { std::slice::from_raw_parts_mut(pointer.cast(), size) };
+        Ok(Mapped { queue: self, memory, bytes })
     }
 
     /// Hands the packed bytes of `part` to `look`, without a copy where the driver allows.

@@ -1,7 +1,8 @@
 //! Telling results apart, and deciding how long to look for nondeterminism.
 
+use clrewind_format::history::History;
 use clrewind_format::log::{Shape, Table, TypeId};
-use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash};
+use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash, KernelId};
 use rayon::prelude::*;
 use std::time::{Duration, Instant};
 
@@ -58,4 +59,45 @@ pub fn first_difference(a: &[u8], b: &[u8], mask: &[bool]) -> Option<usize> {
     blocks
         .flat_map(|(block, (part, _))| block * 4096..block * 4096 + part.len())
         .find(|&at| a[at] != b[at] && counts(at))
+}
+
+/// [`significant_bytes`] for the elements of a recorded kernel's argument; empty if all bytes count.
+pub fn argument_mask(history: &History, kernel: KernelId, index: usize) -> Vec<bool> {
+    let declared = history
+        .kernel(kernel)
+        .ok()
+        .and_then(|kernel| kernel.params.get(index)?.type_name.strip_suffix('*'));
+    let scalar = |name: &str| {
+        [
+            ("char", 1),
+            ("short", 2),
+            ("half", 2),
+            ("int", 4),
+            ("float", 4),
+            ("long", 8),
+            ("double", 8),
+        ]
+        .into_iter()
+        .find(|known| known.0 == name)
+    };
+    match declared.and_then(|name| {
+        Some((
+            scalar(name.trim_start_matches('u').trim_end_matches(char::is_numeric))?.1,
+            name.ends_with('3'),
+        ))
+    }) {
+        Some((size, true)) => (0..4 * size).map(|byte| byte < 3 * size).collect(),
+        Some(_) => Vec::new(),
+        None => {
+            let parsed = clrewind_instrument::describe(history, kernel);
+            parsed
+                .and_then(|found| {
+                    Some(significant_bytes(
+                        &found.table,
+                        found.table[(*found.arguments.get(index)?)?].ty,
+                    ))
+                })
+                .unwrap_or_default()
+        }
+    }
 }

@@ -46,6 +46,8 @@ struct Verifier<'a> {
     report: Report,
     differences: BTreeMap<Check, Difference<'a>>,
     kept_bytes: usize,
+    /// For a kernel's argument, which bytes of an element mean anything.
+    masks: FxHashMap<(KernelId, usize), Vec<bool>>,
     /// For each root, the last dispatch that could write it, its kernel, and which argument it was.
     writers: FxHashMap<BufferId, (DispatchId, KernelId, usize)>,
 }
@@ -66,9 +68,9 @@ pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Repo
         span.start = later.filter_map(|other| other.since).fold(span.start, usize::min);
     }
     span.end = span.end.min(plan.stop_at);
-    let (report, differences, writers) = Default::default();
+    let (report, differences, writers, masks) = Default::default();
     let mut verifier =
-        Verifier { plan, span, counted_from, report, differences, kept_bytes: 0, writers };
+        Verifier { plan, span, counted_from, report, differences, kept_bytes: 0, masks, writers };
     let chosen = |state: &&history::DispatchState| {
         plan.dispatch.is_none_or(|id| id == state.id.0) && state.position < plan.stop_at
     };
@@ -344,9 +346,27 @@ impl<'a> Verifier<'a> {
         recorded: &'a Blob,
         bytes: &[u8],
     ) -> Result<()> {
-        let hashes = hashes(bytes);
+        let (hashes, writer) =
+            (hashes(bytes), self.writers.get(&history.root(region.memory)?.id).copied());
         let offset = match recorded.is_kept() {
-            true => compare::first_difference(&history.trace.read(recorded)?, bytes, &[]),
+            true => {
+                let mut mask = Vec::new();
+                if let Some((_, kernel, index)) = writer.filter(|_| region.extent[1..] == [1, 1]) {
+                    mask.clone_from(
+                        self.masks
+                            .entry((kernel, index))
+                            .or_insert_with(|| compare::argument_mask(history, kernel, index)),
+                    );
+                }
+                let turn = (region.origin[0] as usize).checked_rem(mask.len()).unwrap_or(0);
+                mask.rotate_left(turn);
+                let found = compare::first_difference(&history.trace.read(recorded)?, bytes, &mask);
+                if found.is_none() {
+                    self.report.outcomes.unwritten += 1;
+                    return Ok(());
+                }
+                found
+            }
             false => hashes
                 .iter()
                 .zip(recorded.chunks())
@@ -360,8 +380,7 @@ impl<'a> Verifier<'a> {
             ..Mismatch::default()
         };
         let mut subject = format!("buffer {}", region.memory);
-        if let Some(&(dispatch, kernel, index)) = self.writers.get(&history.root(region.memory)?.id)
-        {
+        if let Some((dispatch, kernel, index)) = writer {
             let kernel = history.kernel(kernel)?;
             let arg =
                 kernel.params.get(index).map_or(index.to_string(), |param| param.name.clone());

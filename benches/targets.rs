@@ -1,0 +1,202 @@
+//! The commands, timed beside the native run and Oclgrind, each against its target:
+//! `cargo bench --bench targets [-- record|debug]`. `docs/performance.md` has the method.
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code)]
+#[path = "../tests/e2e/scratch.rs"]
+mod scratch;
+
+use scratch::{CLREWIND, Done, FFMPEG, PYTHON, Scratch, TRACE, own};
+use std::time::Instant;
+
+const ROUNDS: usize = 5;
+
+fn seconds(work: impl FnOnce() -> Done) -> f64 {
+    let started = Instant::now();
+    work().exits(0);
+    started.elapsed().as_secs_f64()
+}
+
+/// The median of each of several figures, which are taken in turn so that noise hits them alike.
+fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
+    std::array::from_fn(|at| {
+        let mut figures: Vec<_> = rounds.iter().map(|round| round[at]).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[ROUNDS / 2]
+    })
+}
+
+fn row(what: &str, figure: f64, unit: &str, target: Option<f64>) {
+    let verdict = target
+        .map(|target| format!("{target}{unit}{}", if figure > target { ", missed" } else { "" }));
+    println!("| {what} | {figure:.2}{unit} | {} |", verdict.unwrap_or_default());
+}
+
+/// `targets` are for recording, the trace's megabytes, and replaying.
+fn record(scratch: &Scratch, name: &str, program: &[&str], targets: [Option<f64>; 3]) {
+    scratch.record(program).exits(0);
+    scratch.replays(&[]);
+    let [native, recorded, replayed] = medians(|| {
+        std::fs::remove_file(scratch.path(TRACE)).unwrap();
+        [
+            seconds(|| Done::of(&mut scratch.command(program))),
+            seconds(|| scratch.record(program)),
+            seconds(|| scratch.run("replay", &[])),
+        ]
+    });
+    row(
+        &format!("{name}: record, against {native:.2} s native"),
+        recorded / native,
+        "x",
+        targets[0],
+    );
+    row(
+        &format!("{name}: trace"),
+        scratch.path(TRACE).metadata().unwrap().len() as f64 / 1e6,
+        " MB",
+        targets[1],
+    );
+    row(&format!("{name}: replay"), replayed / native, "x", targets[2]);
+}
+
+fn recording(scratch: &Scratch) {
+    for (name, targets) in
+        [("storm", [1.5, 0.75, 1.5]), ("stencil", [1.3, 60.0, 1.5]), ("stream", [2.0, 750.0, 2.4])]
+    {
+        record(
+            scratch,
+            &format!("`{name}`"),
+            &[&scratch.compile(&format!("tests/workloads/{name}.c"))],
+            targets.map(Some),
+        );
+    }
+    let real = [Some(1.2), None, None];
+    record(scratch, "OpenCV", &[PYTHON, &own("tests/workloads/opencv_filters.py")], real);
+    record(scratch, "PyOpenCL", &[PYTHON, &own("tests/workloads/pyopencl_algorithms.py")], real);
+    record(scratch, "FFmpeg", &FFMPEG.split_whitespace().collect::<Vec<_>>(), real);
+    record(scratch, "CLBlast", &["clblast_test_xaxpy", "-q"], real);
+
+    let storm = scratch.path("storm").to_str().unwrap().to_owned();
+    let [native, recorded] = medians(|| {
+        [
+            seconds(|| Done::of(&mut scratch.command(&[&storm, "1"]))),
+            seconds(|| scratch.record(&[&storm, "1"])),
+        ]
+    });
+    row("Fixed cost of recording", 1e3 * (recorded - native), " ms", Some(50.0));
+    scratch.record(&[&storm, "1000000"]).exits(0);
+    row(
+        "`info` on a million dispatches",
+        1e3 * medians(|| [seconds(|| scratch.run("info", &[]))])[0],
+        " ms",
+        Some(50.0),
+    );
+}
+
+/// Seconds to the first prompt, with nothing in clrewind's cache or the driver's.
+fn first_prompt(scratch: &Scratch, flags: &[&str]) -> f64 {
+    let cold = || {
+        let empty = tempfile::tempdir().unwrap();
+        let mut command =
+            scratch.command(&[&[CLREWIND, "debug", TRACE, "--batch"], flags].concat());
+        [seconds(|| {
+            Done::of(
+                command.env("POCL_CACHE_DIR", empty.path()).env("XDG_CACHE_HOME", empty.path()),
+            )
+        })]
+    };
+    medians(cold)[0]
+}
+
+fn debugging(scratch: &Scratch) {
+    let program = |name| scratch.compile(&format!("tests/workloads/{name}.c"));
+    // Oclgrind's time is in proportion to the work, so it is timed on a part of it.
+    let simulated = |words: &[&str], parts: f64| {
+        parts * seconds(|| Done::of(scratch.command(&["oclgrind"]).args(words)))
+    };
+
+    let matmul = program("matmul");
+    scratch.record(&[&matmul]).exits(0);
+    row(
+        "`matmul 512`: first prompt, cold",
+        first_prompt(scratch, &["--item", "100,37"]),
+        " s",
+        Some(3.0),
+    );
+    row(
+        "`matmul 512`: Oclgrind to its last work-item, from 1/64 of the work",
+        simulated(&[&matmul, "128"], 64.0),
+        " s",
+        None,
+    );
+    let [first, later, whole, bytes] = medians(|| {
+        scratch.record(&[&matmul]).exits(0);
+        let groups = scratch
+            .run("log", &["--item", "100,37", "--item", "511,511", "--json"])
+            .exits(0)
+            .json()["groups"]
+            .clone();
+        let time = |group: usize, part: &str| groups[group]["seconds"][part].as_f64().unwrap();
+        let (plain, per_value) = (
+            time(0, "plain"),
+            groups[0]["bytes"].as_f64().unwrap() / groups[0]["values"].as_f64().unwrap(),
+        );
+        [
+            time(0, "instrumented") / plain,
+            time(1, "instrumented") / plain,
+            (time(1, "instrumented") + time(1, "store")) / plain,
+            per_value,
+        ]
+    });
+    row(
+        "`matmul 512`: logging a work-group, against the plain dispatch, first run after the build",
+        first,
+        "x",
+        Some(1.5),
+    );
+    row("`matmul 512`: the same, later runs", later, "x", Some(1.5));
+    row("`matmul 512`: the same, with packing and storing the log", whole, "x", None);
+    row("`matmul 512`: stored size of a value", bytes, " bytes", Some(1.0));
+
+    let stencil = program("stencil");
+    scratch.record(&[&stencil]).exits(0);
+    row(
+        "`stencil`: first prompt in the last work-item of the last dispatch, cold",
+        first_prompt(scratch, &["--dispatch", "199", "--item", "2047,2047"]),
+        " s",
+        Some(4.0),
+    );
+    row(
+        "`stencil`: Oclgrind to there, from 1/3200 of the work",
+        simulated(&[&stencil, "512", "1"], 3200.0),
+        " s",
+        None,
+    );
+
+    let volume = program("volume");
+    scratch.record(&[&volume]).exits(0);
+    row(
+        "`volume`: first prompt in the last work-item, cold",
+        first_prompt(scratch, &["--item", "511,511,72"]),
+        " s",
+        None,
+    );
+    row(
+        "`volume`: Oclgrind to there, from 1/73 of the work",
+        simulated(&[&volume, "512", "512", "1"], 73.0),
+        " s",
+        None,
+    );
+}
+
+fn main() {
+    let (scratch, chosen): (_, Vec<_>) =
+        (Scratch::new(), std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect());
+    println!("| What | Measured | Target |\n|---|---|---|");
+    for (name, part) in [("record", recording as fn(&Scratch)), ("debug", debugging)] {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            part(&scratch);
+        }
+    }
+}

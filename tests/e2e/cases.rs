@@ -1,0 +1,42 @@
+//! `tests/cases`: each folder has a host, a kernel, and the values to be found in it.
+
+use crate::scratch::*;
+use serde_json::Value;
+use std::path::Path;
+
+pub fn check(scratch: &Scratch, case: &Path) {
+    let expected: Value =
+        serde_json::from_slice(&std::fs::read(case.join("expect.json")).unwrap()).unwrap();
+    scratch.record(&[PYTHON, case.join("host.py").to_str().unwrap()]).exits(0);
+    let is_correct = expected["findings"].as_array().unwrap().is_empty();
+    if is_correct {
+        scratch.replays(&[]);
+    }
+    for value in expected["values"].as_array().unwrap() {
+        let (dispatch, item) = (expected["dispatch"].to_string(), value["item"].to_string());
+        let flags = ["--dispatch", &dispatch, "--item", item.trim_matches(['[', ']'])];
+        let outcome =
+            scratch.run("log", &[&flags[..], &["--json"]].concat()).json()["outcome"].clone();
+        assert_eq!(
+            outcome == "fault",
+            expected["findings"][0]["kind"] == "out-of-bounds",
+            "{outcome}"
+        );
+        assert!(!is_correct || outcome != "mismatch");
+        let place = value["file"]
+            .as_str()
+            .map_or(value["line"].to_string(), |file| format!("{file}:{}", value["line"]));
+        scratch.expect_value(
+            &flags,
+            &place,
+            value["hit"].as_u64().unwrap() as usize,
+            value["expr"].as_str().unwrap(),
+            &value["value"],
+        );
+    }
+}
+
+#[test]
+fn every_case_shows_its_values_offline() {
+    each_in("tests/cases", "", |case| check(&Scratch::new(), case));
+}

@@ -1,0 +1,73 @@
+//! `tests/kernels`: each file is a kernel whose comments say what is right.
+
+use crate::scratch::*;
+
+pub fn record_kernel(path: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.record(&[PYTHON, &own("tests/programs/launch.py"), path]).exits(0);
+    scratch
+}
+
+#[test]
+fn every_kernel_has_its_outcome_and_its_values() {
+    each_in("tests/kernels", ".cl", |path| {
+        let (scratch, source) =
+            (record_kernel(path.to_str().unwrap()), std::fs::read(path).unwrap());
+        let source = String::from_utf8_lossy(&source);
+        let outcome = source
+            .lines()
+            .find_map(|line| line.strip_prefix("// outcome: "))
+            .unwrap_or("identical");
+        for (number, note) in (1..)
+            .zip(source.lines())
+            .flat_map(|(number, line)| line.split("//? ").skip(1).map(move |note| (number, note)))
+        {
+            let ((item, rest), place) = (note.split_once(' ').unwrap(), format!("{number}"));
+            let (hit, rest) =
+                rest.strip_prefix('#').and_then(|rest| rest.split_once(' ')).unwrap_or(("1", rest));
+            let (expression, expected) = rest.split_once(" => ").unwrap();
+            let logged = scratch
+                .run("log", &["--item", item, "--json"])
+                .exits(i32::from(outcome != "identical"))
+                .json();
+            assert_eq!(logged["outcome"], outcome, "{logged}");
+            scratch.expect_value(
+                &["--item", item],
+                &place,
+                hit.parse().unwrap(),
+                expression,
+                &serde_json::from_str(expected).unwrap(),
+            );
+        }
+    });
+}
+
+#[test]
+fn a_log_that_differs_from_the_plain_run_says_so_everywhere() {
+    let scratch = record_kernel(&own("tests/kernels/fast-math-sum.cl"));
+    scratch.run("log", &[]).exits(1).says("mismatch").says("logging changed the result: `out`");
+    scratch
+        .offline("debug", &["--batch"])
+        .says("warning: mismatch")
+        .says("logging changed the result");
+    scratch.offline("info", &[]).says("mismatch");
+    assert_eq!(scratch.debug(&[], &["step"])[0]["outcome"], "mismatch");
+}
+
+#[test]
+fn a_null_local_size_is_inferred_and_can_be_overridden() {
+    let scratch = record_kernel(&own("tests/kernels/preprocessor.cl"));
+    scratch.run("log", &[]).exits(0).says("inferred");
+    let logged = scratch.run("log", &["--local", "32", "--group", "3", "--json"]).exits(0).json();
+    assert_eq!((&logged["local"][0], &logged["local_inferred"]), (&32.into(), &false.into()));
+    assert_eq!(scratch.debug(&["--item", "100"], &["print get_local_id(0)"])[0]["value"], 4);
+    scratch.run("log", &["--local", "7"]).exits(2).says("must divide");
+}
+
+#[test]
+fn all_work_groups_can_be_stored() {
+    let scratch = record_kernel(&own("tests/kernels/control-flow.cl"));
+    scratch.run("log", &["--all"]).exits(0).says("2 work-groups");
+    let replies = scratch.debug(&[], &["break 24", "continue", "item 7", "print i"]);
+    assert_eq!((&replies[3]["at"]["line"], &replies[3]["value"]), (&24.into(), &7.into()));
+}

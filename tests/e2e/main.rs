@@ -1,0 +1,13 @@
+//! End-to-end tests: the built command, real drivers and real programs. `scripts/test` installs
+//! those; where one is missing, the tests that need it fail.
+#![allow(clippy::unwrap_used)]
+
+mod cases;
+mod commands;
+mod debugger;
+mod kernels;
+mod programs;
+mod recording;
+mod replaying;
+mod scratch;
+mod time_travel;
