@@ -37,3 +37,29 @@ need_tools() {
     command -v clang >/dev/null || need_packages clang
     need_rust
 }
+
+# Programs and drivers for the tests that Debian lacks go here.
+extras="${XDG_CACHE_HOME:-$HOME/.cache}/clrewind-tests"
+
+# need_wheel FOLDER REQUIREMENT...
+need_wheel() {
+    local folder="$extras/$1"
+    [ -d "$folder" ] && return
+    echo "Installing $2" >&2
+    need_packages python3-pip
+    rm -rf "$folder.new"
+    /usr/bin/python3 -m pip install --quiet --root-user-action ignore --ignore-installed --no-warn-script-location \
+        --prefix "$folder.new" "${@:2}"
+    # Debian's pip puts everything under local/.
+    mv "$folder.new/local" "$folder"
+    rmdir "$folder.new"
+}
+
+need_test_programs() {
+    need_packages pocl-opencl-icd mesa-opencl-icd oclgrind python3-numpy python3-pyopencl python3-opencv \
+        python3-gpyfft clblast-tests ffmpeg clpeak piglit llvm-spirv-14 clang-14
+    # Intel's runtime has a licence of its own, and is only ever used by tests.
+    need_wheel intel intel-opencl-rt intel-cmplr-lib-rt
+    need_wheel nvidia-loader nvidia-cuda-opencl-cu12
+    need_wheel pyopencl pyopencl
+}

@@ -77,6 +77,9 @@ pub struct How {
     /// Halt a work-item after this many loop iterations [default: 100000 if the dispatch hung]
     #[arg(long, value_name = "N")]
     pub budget: Option<u64>,
+    /// The kernel's source, for a program that was loaded as a binary
+    #[arg(long, value_name = "FILE")]
+    pub source: Option<std::path::PathBuf>,
     #[command(flatten)]
     pub place: Where,
 }

@@ -33,10 +33,11 @@ fn fits(log: &Log, dispatch: DispatchId, focus: Focus) -> bool {
         }
 }
 
-/// The logs in `trace` that are intact, the newest first.
+/// The logs in `trace` that are intact, the newest first, and last those that a budget cut short.
 pub fn all_in(trace: &Trace) -> Vec<Log> {
     let mut logs: Vec<Log> = trace.events().flatten().collect();
     logs.reverse();
+    logs.sort_by_key(|log| log.is_rationed);
     logs
 }
 
@@ -47,8 +48,8 @@ impl Logs {
 
     /// The logs in the trace. None of them was taken the way that options may now ask for.
     fn stored(&self) -> Vec<Log> {
-        let How { local, budget, place } = &self.how;
-        if local.is_some() || budget.is_some() || place.device.is_some() {
+        let How { local, budget, source, place } = &self.how;
+        if local.is_some() || source.is_some() || budget.is_some() || place.device.is_some() {
             Vec::new()
         } else {
             all_in(&self.opened.trace)
@@ -73,6 +74,7 @@ impl Logs {
             &self.how.place.device,
             self.how.local,
             self.how.budget,
+            self.how.source.as_ref().map(|path| std::fs::read(path).ok()),
             variables,
         ));
         format!("{:016x}-{dispatch}-{variant:016x}-", self.opened.trace.id())
@@ -106,6 +108,7 @@ impl Logs {
                 focus,
                 local: self.how.local,
                 budget: self.how.budget,
+                source: self.how.source.clone(),
             },
             file.path(),
         );

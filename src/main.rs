@@ -8,6 +8,7 @@ mod logs;
 mod opened;
 mod output;
 mod pixels;
+mod timeline;
 mod trust;
 
 use clap::Parser;

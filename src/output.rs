@@ -137,6 +137,9 @@ impl<'a> NewFile<'a> {
         }
         let folder =
             path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        folder
+            .metadata()
+            .with_context(|| format!("can't create a file in {}", folder.display()))?;
         let file = tempfile::Builder::new()
             .prefix(".clrewind")
             .tempfile_in(folder)

@@ -28,3 +28,10 @@ pub fn is_local(trace: &Trace) -> bool {
     };
     seal().is_some_and(|seal| trace.has_seal(&seal))
 }
+
+/// Takes a trace that is about to be deleted off the list.
+pub fn forget(path: &std::path::Path) {
+    if let Some(entry) = Trace::open(path).ok().and_then(|trace| entry(trace.id()).ok()) {
+        _ = std::fs::remove_file(entry);
+    }
+}

@@ -65,6 +65,8 @@ structs! {
         pub range: NdRange,
         /// The arguments in force.
         pub args: Vec<Arg>,
+        /// The SVM and USM allocations that it may reach through pointers in memory.
+        pub indirect: Vec<BufferId>,
     }
 
     /// The index space of a dispatch. Unused dimensions have size 1.
@@ -109,8 +111,8 @@ structs! {
 enums! {
     /// What a command does.
     pub enum Op {
-        /// Host bytes go `to` the device. With no `data`, they were not ready at the call, and a
-        /// [`Capture`] has them. `unmap` marks the end of a mapping for writing.
+        /// Host bytes go `to` the device. With no `data`, a [`Capture`] has them: they were not
+        /// ready at the call, or no call shows them. `unmap` marks the end of a mapping for writing.
         0 => Write { to: Region, data: Option<Blob>, unmap: bool },
         /// The host reads `from` the device, or maps it with the `CL_MAP_…` flags in `map`.
         1 => Read { from: Region, map: u64 },
@@ -148,16 +150,20 @@ enums! {
         3 => Sampler(sampler: SamplerId),
         /// A size with no value: local memory, or a null buffer.
         4 => Local(size: u64),
+        /// A pointer, `offset` bytes into an SVM or USM allocation.
+        5 => Pointer { memory: BufferId, offset: u64 },
     }
 }
 
 impl Dispatch {
-    /// The buffers and images among the arguments, with their positions.
+    /// The memory that it can reach, each with its position among the arguments. What it reaches
+    /// indirectly counts on from the last argument.
     pub fn memories(&self) -> impl Iterator<Item = (usize, BufferId)> + '_ {
-        self.args.iter().enumerate().filter_map(|(index, arg)| match arg {
-            Arg::Memory(id) => Some((index, *id)),
+        let direct = self.args.iter().enumerate().filter_map(|(index, arg)| match arg {
+            Arg::Memory(memory) | Arg::Pointer { memory, .. } => Some((index, *memory)),
             _ => None,
-        })
+        });
+        direct.chain((self.args.len()..).zip(self.indirect.iter().copied()))
     }
 }
 

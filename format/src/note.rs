@@ -23,6 +23,14 @@ enums! {
         7 => Unrecorded(function: String),
         /// Part of the run is missing, for this reason.
         8 => Loss(reason: String),
+        /// The path of a loader that the program used, and how its calls were caught.
+        9 => Loader { path: String, method: String },
+        /// The program took these `binaries` of a `build`. Only their hashes are kept.
+        10 => Exported { build: BuildId, binaries: Vec<Blob> },
+        /// Objects that the program never released.
+        11 => Leak(leak: Leak),
+        /// This command was written before its call returned, and the call then failed.
+        12 => Rejected(command: CommandId),
     }
 
     /// How the program ended.
@@ -52,6 +60,18 @@ structs! {
         pub driver_variables: Vec<EnvVar>,
         /// What recording changed for the program.
         pub changes: Vec<String>,
+        /// Which part of the run the trace holds; empty for all of it.
+        pub extent: String,
+    }
+
+    /// Objects of one kind, made at one place, that were never released.
+    pub struct Leak {
+        /// Their [`api::Class::name`].
+        pub class: String,
+        /// How many.
+        pub count: u64,
+        /// Where they were made.
+        pub stack: StackId,
     }
 
     /// An environment variable.
@@ -84,6 +104,22 @@ structs! {
         pub file: Option<String>,
         /// The line in that file.
         pub line: Option<u32>,
+    }
+}
+
+impl Note {
+    /// The data that it refers to.
+    pub fn blobs(&self) -> Vec<&Blob> {
+        match self {
+            Note::Built { log, .. } => vec![log],
+            Note::Build(build) => match &build.code {
+                Code::Source(source) => source.files.iter().map(|file| &file.text).collect(),
+                Code::Binary(binaries) => binaries.iter().collect(),
+                Code::Il(il) => vec![il],
+                Code::Link(_) | Code::BuiltIn(_) => Vec::new(),
+            },
+            _ => Vec::new(),
+        }
     }
 }
 

@@ -126,6 +126,10 @@ structs! {
         pub offset: u64,
         /// Its shape, if it is an image.
         pub image: Option<Image>,
+        /// Its address in the program, if it is an SVM or USM allocation; else 0.
+        pub address: u64,
+        /// The last command before it was made. Of allocations at one address, the latest counts.
+        pub born: CommandId,
     }
 
     /// An image's shape and format.
@@ -176,6 +180,8 @@ structs! {
         pub options: Bytes,
         /// Whether this was `clCompileProgram`, whose result is only linked.
         pub compile_only: bool,
+        /// SPIR-V's specialisation constants, by id.
+        pub constants: Vec<Property>,
     }
 
     /// A program's text with every file that it may include, as they were at build time.

@@ -37,6 +37,8 @@ fn trace(commands: &[Command], captures: &[Capture]) -> Trace {
                 root: id,
                 offset: 0,
                 image: None,
+                address: 0,
+                born: CommandId(0),
             }))
             .unwrap();
         writer
@@ -62,6 +64,7 @@ fn dispatch(number: u64, buffers: &[u64]) -> Op {
         stack: StackId(0),
         range: NdRange::default(),
         args,
+        indirect: Vec::new(),
     })
 }
 

@@ -1,5 +1,6 @@
 //! clang's syntax tree, as `-ast-dump=json` prints it.
 
+use clrewind_format::lex;
 use serde::{Deserialize, Deserializer};
 use std::ops::Range;
 
@@ -164,6 +165,28 @@ impl Node {
             self.range.begin.bytes.as_ref()?.start as usize
                 ..self.range.end.bytes.as_ref()?.end as usize,
         )
+    }
+
+    /// clang ends `(float4)(x)` at the `x`, and so everything that ends with it.
+    pub fn mend_ends(&mut self, text: &str) {
+        self.inner.iter_mut().for_each(|child| child.mend_ends(text));
+        let Some(span) = self.span().filter(|span| !span.is_empty()) else { return };
+        let mut end = self
+            .inner
+            .iter()
+            .filter(|child| child.kind != Kind::Other || !child.ty.qual_type.is_empty())
+            .filter_map(Node::span)
+            .fold(span.end, |end, inner| end.max(inner.end));
+        if self.kind == Kind::CStyleCastExpr && !self.is_macro() {
+            let depth = |token: &lex::Token| i32::from(token.is("(")) - i32::from(token.is(")"));
+            for _ in 0..lex::tokens(text[span.start..end].as_bytes()).iter().map(depth).sum() {
+                end += text[end..].find(')').map_or(0, |at| at + 1);
+            }
+        }
+        if end > span.end {
+            self.range.end =
+                Position { bytes: Some(end as u32 - 1..end as u32), from_macro: false };
+        }
     }
 
     /// The offset of its name, else of its start.

@@ -35,20 +35,29 @@ pub struct Clang<'a> {
     options: Vec<BuildOption>,
 }
 
-/// Blanks `#line` directives, so that lines are counted as the user's files have them.
-fn without_line_directives(mut text: Vec<u8>) -> Vec<u8> {
-    let tokens = lex::tokens(&text);
-    let renumbers = |line: &&[lex::Token]| {
-        line.get(1).is_some_and(|word| word.is("line") || word.class == Class::Number)
-    };
-    let spans: Vec<_> = lex::directives(&tokens)
-        .filter(renumbers)
-        .map(|line| line[0].start..line[line.len() - 1].end())
-        .collect();
-    for span in spans {
-        text[span].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+/// Makes each `#line` say where it really stands, as the name `FILE@LINE@NUMBER`. `__LINE__` keeps
+/// its value, and lines are still counted as the user's files have them.
+fn with_true_lines(index: usize, text: Vec<u8>) -> Vec<u8> {
+    let (mut edited, mut done, mut line) = (Vec::new(), 0, 1);
+    for directive in lex::directives(&lex::tokens(&text)) {
+        let operands =
+            &directive[1 + usize::from(directive.get(1).is_some_and(|word| word.is("line")))..];
+        let number =
+            operands.first().filter(|word| word.class == Class::Number).map(lex::Token::string);
+        if number.is_none() && operands.len() + 1 == directive.len() {
+            continue;
+        }
+        let (start, end) = (directive[0].start, directive[directive.len() - 1].end());
+        let breaks = |bytes: &[u8]| bytes.iter().filter(|&&byte| byte == b'\n').count();
+        line += breaks(&text[done..end]);
+        edited.extend(&text[done..start]);
+        edited.extend("\n".repeat(breaks(&text[start..end])).bytes());
+        edited.extend(number.iter().flat_map(|number| {
+            format!("#line {number} \"{}@{}@{number}\"", file_name(index), line + 1).into_bytes()
+        }));
+        done = end;
     }
-    text
+    [&edited, &text[done..]].concat()
 }
 
 impl<'a> Clang<'a> {
@@ -147,7 +156,7 @@ impl<'a> Clang<'a> {
     /// Expands the user's macros as the device would. The standard header's macros stay, since
     /// their values differ by vendor.
     pub fn preprocess(&self) -> Result<Vec<u8>, Error> {
-        let text = self.sources.write_headers(self.scratch.path(), "", without_line_directives)?;
+        let text = self.sources.write_headers(self.scratch.path(), "", with_true_lines)?;
         self.write(&file_name(0), &text)?;
         self.write("clrw_device.h", self.target.macros.directives().as_bytes())?;
         let mut command = self.command(self.standard().unwrap_or("CL1.2"), None);

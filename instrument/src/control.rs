@@ -1,6 +1,6 @@
 //! The control buffer: the one extra argument of an instrumented kernel.
 //!
-//! It holds 32-bit words: a header, the size of each argument, an entry for each work-item of the
+//! It holds 32-bit words: a header, the extent of each argument, an entry for each work-item of the
 //! focus (where its records start, its room, how many words it logged), and then the records.
 
 use clrewind_format::log::SiteId;
@@ -13,7 +13,8 @@ const FAULTS: usize = 6;
 const HALTED: usize = 7;
 const DIVERGED: usize = 8;
 const ZERO: usize = 9;
-const SIZES: usize = 10;
+const OPEN: usize = 10;
+const SIZES: usize = 11;
 
 /// Words after each work-item's room that take the writes which no longer fit.
 const SLACK: usize = 32;
@@ -28,8 +29,9 @@ pub(crate) fn positions(arguments: usize) -> String {
         ("HALTED", HALTED),
         ("DIVERGED", DIVERGED),
         ("ZERO", ZERO),
+        ("OPEN", OPEN),
         ("SIZES", SIZES),
-        ("ITEMS", SIZES + 2 * arguments),
+        ("ITEMS", SIZES + 4 * arguments),
     ];
     all.map(|(name, at)| format!("#define CLRW_AT_{name} {at}\n")).concat()
 }
@@ -45,15 +47,24 @@ pub struct Header {
 }
 
 impl Header {
-    /// Sets up a run that logs the work-group `focus`. `sizes` are the bytes behind each argument,
-    /// `rooms` the words for each work-item, and `budget` the loop iterations that each may make.
-    pub fn new(focus: [u64; 3], budget: u64, sizes: &[u64], rooms: &[u32]) -> Header {
+    /// Sets up a run that logs the work-group `focus`. `budget` is the loop iterations that each
+    /// work-item may make, and `rooms` the words for each. For each argument, `sizes` has its
+    /// offset in its object and that object's size. `is_open` if the kernel may also use memory
+    /// that no argument points to.
+    pub fn new(
+        focus: [u64; 3],
+        budget: u64,
+        sizes: &[(u64, u64)],
+        is_open: bool,
+        rooms: &[u32],
+    ) -> Header {
         let halves = |long: u64| [long as u32, (long >> 32) as u32];
         let mut words = vec![0; SIZES];
         words[FOCUS..][..3].copy_from_slice(&focus.map(|id| id as u32));
         words[BUDGET..][..2].copy_from_slice(&halves(budget.saturating_add(1)));
         (words[FIRST_FAULT], words[DIVERGED]) = (u32::MAX, u32::MAX);
-        words.extend(sizes.iter().copied().flat_map(halves));
+        words[OPEN] = is_open.into();
+        words.extend(sizes.iter().flat_map(|&(offset, size)| [offset, size]).flat_map(halves));
         let items_at = words.len();
         let mut next = items_at + 3 * rooms.len();
         for &room in rooms {
@@ -61,6 +72,13 @@ impl Header {
             next += room as usize + SLACK;
         }
         Header { words, items_at, buffer_words: next }
+    }
+
+    /// The same run with no work-group logging, so that the records stay as they are.
+    pub fn without_focus(&self) -> Header {
+        let mut header = self.clone();
+        header.words[FOCUS] = u32::MAX;
+        header
     }
 
     /// For each work-item, where its records lie and how many words it tried to log.

@@ -18,10 +18,10 @@ pub use clang::find_clang;
 pub use sources::Sources;
 pub use target::Target;
 
+use clrewind_format::KernelId;
 use clrewind_format::history::History;
 use clrewind_format::lex::{BuildOption, build_options};
 use clrewind_format::log::{ObjectId, Table};
-use clrewind_format::{Code, KernelId};
 
 /// Syntax trees nest as deep as an expression is long, and are walked recursively.
 const STACK_BYTES: usize = 1 << 30;
@@ -81,13 +81,21 @@ pub struct Instrumented {
     pub arguments: Vec<Option<ObjectId>>,
 }
 
+impl Instrumented {
+    /// The object that the parameter at `index` points to.
+    pub fn argument(&self, index: usize) -> Option<ObjectId> {
+        self.arguments.get(index).copied().flatten()
+    }
+}
+
 /// Rewrites one kernel and the functions that it calls. The rest of the program is dropped
 /// unparsed, so trouble in another kernel does not matter.
 pub fn instrument(request: Request) -> Result<Instrumented, Error> {
     let work = || {
         let clang = clang::Clang::new(request.sources, request.target)?;
         let unit = unit::Unit::new(&clang.preprocess()?, request.sources, request.kernel);
-        let (tree, standard) = clang.parse(&unit)?;
+        let (mut tree, standard) = clang.parse(&unit)?;
+        tree.mend_ends(&unit.text);
         // A driver's default may be another standard, in which a plain pointer is generic.
         let mut options = compiler_options(request.sources.options());
         options.extend(
@@ -114,8 +122,9 @@ pub fn compiler_options(recorded: &[u8]) -> Vec<u8> {
 /// the result is for describing arguments, and not for running.
 pub fn describe(history: &History, kernel: KernelId) -> Option<Instrumented> {
     let kernel = history.kernel(kernel).ok()?;
-    let build = history.build(kernel.build).ok()?;
-    let Code::Source(source) = &build.code else { return None };
+    let [(build, source)] = history.notes.sources(history.build(kernel.build).ok()?)?[..] else {
+        return None;
+    };
     let sources = Sources::read(history.trace, source, &build.options).ok()?;
     let target = Target::new(&history.device(*build.devices.first()?).ok()?.properties);
     instrument(Request {

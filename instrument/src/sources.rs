@@ -162,7 +162,7 @@ impl Sources {
         &self,
         folder: &Path,
         prefix: &str,
-        edit: fn(Vec<u8>) -> Vec<u8>,
+        edit: fn(usize, Vec<u8>) -> Vec<u8>,
     ) -> io::Result<Vec<u8>> {
         let write = |name: &Path, bytes: &[u8]| {
             let path = folder.join(name);
@@ -172,7 +172,7 @@ impl Sources {
             file.persist(path).map(drop).map_err(io::Error::from)
         };
         for index in 1..self.files.len() {
-            write(file_name(index).as_ref(), &edit(self.redirected(index, prefix)))?;
+            write(file_name(index).as_ref(), &edit(index, self.redirected(index, prefix)))?;
         }
         let undecided = self
             .files
@@ -193,7 +193,7 @@ impl Sources {
                 )?;
             }
         }
-        Ok(edit(self.redirected(0, prefix)))
+        Ok(edit(0, self.redirected(0, prefix)))
     }
 
     /// The text and options that make a driver build the program as it was recorded. Headers go
@@ -206,7 +206,8 @@ impl Sources {
             .flat_map(|index| ChunkHash::of(&self.redirected(index, "")).0.to_le_bytes())
             .collect();
         let folder = std::path::absolute(cache)?.join(format!("{:032x}", ChunkHash::of(&hashes).0));
-        let text = self.write_headers(&folder, &format!("{}/", folder.display()), |text| text)?;
+        let text =
+            self.write_headers(&folder, &format!("{}/", folder.display()), |_, text| text)?;
         let options = lex::build_options(&self.options);
         let mut options: Vec<_> = options
             .iter()

@@ -156,16 +156,19 @@ impl Unit {
             match &directive[..] {
                 [_, count, name, ..] if count.class == Class::Number => {
                     let name = name.string();
-                    file = name
-                        .trim_matches('"')
-                        .rsplit('/')
-                        .next()
-                        .and_then(|name| files.get(name))
-                        .copied();
-                    (number, is_users) = (
-                        count.string().parse().unwrap_or(0),
-                        file.is_some() || name.contains("<command line>"),
-                    );
+                    let mut parts =
+                        name.trim_matches('"').rsplit('/').next().unwrap_or_default().split('@');
+                    file = parts.next().and_then(|name| files.get(name)).copied();
+                    let [line, claimed] = [(); 2].map(|()| {
+                        parts.next().and_then(|part| part.parse::<u32>().ok()).unwrap_or(0)
+                    });
+                    number = count
+                        .string()
+                        .parse::<u32>()
+                        .unwrap_or(0)
+                        .wrapping_add(line)
+                        .wrapping_sub(claimed);
+                    is_users = file.is_some() || name.contains("<command line>");
                     continue;
                 }
                 [_, keyword, name, body @ ..] if keyword.is("define") => {
@@ -193,7 +196,7 @@ impl Unit {
                     }
                 }
             }
-            number += 1;
+            number = number.wrapping_add(1);
         }
 
         let (mut edited, mut done) = (String::new(), 0);

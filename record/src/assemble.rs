@@ -1,35 +1,87 @@
 //! From the layer's messages to the events of a trace.
 
+use crate::lifetimes::Lifetimes;
 use crate::symbols::Symbols;
 use clrewind_format::file::Seal;
 use clrewind_format::*;
-use clrewind_wire::{Consumer, Message, Packet};
-use std::collections::BTreeMap;
+use clrewind_wire::{Consumer, Message, Packet, Settings};
+use rustc_hash::FxHashMap;
+use std::path::{Path, PathBuf};
 
 /// Room in the ring is given back after about this many bytes.
 const BATCH_BYTES: u64 = 4 << 20;
 
-/// A call that has not returned, and the effects that it will have.
-type Open = (Call, Vec<Command>);
+/// A call that has not returned.
+struct Open {
+    call: Call,
+    /// The effects that it will have, and those that had to be written already.
+    commands: Vec<Command>,
+    written: Vec<CommandId>,
+}
 
 pub struct Assembler {
     writer: Writer,
+    settings: Settings,
+    /// Where the trace is, once it has its name.
+    pub path: Option<PathBuf>,
+    /// Gets the trace's id and seal after each flush.
+    sealed: Box<dyn FnMut(u64, Seal)>,
     symbols: Symbols,
+    lifetimes: Lifetimes,
     /// By process and thread, the innermost last: a callback can call from inside a call.
-    open: BTreeMap<(u32, u32), Vec<Open>>,
+    open: FxHashMap<(u32, u32), Vec<Open>>,
     calls: u64,
     dispatches: u64,
+    /// The offset of the current segment; none while the next has been asked for.
+    segment_start: Option<u64>,
 }
 
 impl Assembler {
-    pub fn new(writer: Writer) -> Assembler {
+    pub fn new(writer: Writer, settings: Settings, sealed: Box<dyn FnMut(u64, Seal)>) -> Assembler {
+        let (path, symbols, lifetimes, open, calls, dispatches) = Default::default();
         Assembler {
             writer,
-            symbols: Symbols::default(),
-            open: BTreeMap::new(),
-            calls: 0,
-            dispatches: 0,
+            settings,
+            path,
+            sealed,
+            symbols,
+            lifetimes,
+            open,
+            calls,
+            dispatches,
+            segment_start: Some(0),
         }
+    }
+
+    /// Whether a flight recorder should now ask the layer for a new segment. The trace holds two
+    /// segments, and the rest of its size is for what is on its way.
+    pub fn wants_segment(&mut self) -> Result<bool> {
+        let (Some(size), Some(start)) = (self.settings.keep_last, self.segment_start) else {
+            return Ok(false);
+        };
+        if self.writer.waiting_bytes() > size / 8 {
+            self.writer.flush()?;
+        }
+        let is_full = self.writer.length() - start > size / 4;
+        self.segment_start.take_if(|_| is_full);
+        Ok(is_full)
+    }
+
+    /// Replaces the file by one without the segment before the one that ends now.
+    fn begin_segment(&mut self) -> Result<()> {
+        let (None, Some(path)) = (self.segment_start, self.path.clone()) else { return Ok(()) };
+        self.writer.flush()?;
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let file = tempfile::Builder::new().prefix(".clrewind").tempfile_in(folder)?;
+        self.writer = Writer::keep_last_segment(&Trace::open(&path)?, file.reopen()?, |object| {
+            self.lifetimes.is_live(object)
+        })?;
+        self.writer.begin_segment()?;
+        self.flush()?;
+        file.persist(path).map_err(std::io::Error::from)?;
+        self.segment_start = Some(self.writer.length());
+        Ok(())
     }
 
     pub fn note(&mut self, note: Note) -> Result<()> {
@@ -65,27 +117,48 @@ impl Assembler {
 
     fn take(&mut self, thread: (u32, u32), message: Message) -> Result<()> {
         match message {
-            Message::Enter(call) => self.open.entry(thread).or_default().push((call, Vec::new())),
+            Message::Enter(call) => self.open.entry(thread).or_default().push(Open {
+                call,
+                commands: Vec::new(),
+                written: Vec::new(),
+            }),
             // What a signal sets off can be seen by other threads before its call returns.
             Message::Command(command @ Command { op: Op::Signal { .. }, .. }) => {
                 self.command(command)?
             }
-            Message::Command(command) => {
-                if let Some((_, commands)) =
-                    self.open.get_mut(&thread).and_then(|calls| calls.last_mut())
-                {
-                    commands.push(command);
-                }
-            }
+            Message::Command(command) => self
+                .innermost(thread)
+                .into_iter()
+                .zip([command])
+                .for_each(|(open, command)| open.commands.push(command)),
             Message::Return { returned, stack } => {
-                if let Some((call, commands)) = self.open.get_mut(&thread).and_then(Vec::pop) {
-                    self.close(
-                        Call { returned: Some(returned), stack: call.stack.max(stack), ..call },
-                        commands,
-                    )?;
+                if let Some(mut open) = self.open.get_mut(&thread).and_then(Vec::pop) {
+                    (open.call.returned, open.call.stack) =
+                        (Some(returned), open.call.stack.max(stack));
+                    self.close(open)?;
                 }
             }
-            Message::Object(object) => self.writer.push(&object)?,
+            Message::Sync => {
+                let Some(open) = self.innermost(thread) else { return Ok(()) };
+                open.written.extend(
+                    open.commands
+                        .iter()
+                        .filter(|command| !matches!(command.op, Op::Write { .. }))
+                        .map(|command| command.id),
+                );
+                std::mem::take(&mut open.commands)
+                    .into_iter()
+                    .try_for_each(|command| self.command(command))?;
+                self.flush()?;
+                self.writer.sync()?;
+            }
+            Message::Segment => self.begin_segment()?,
+            Message::Object(object) => {
+                if let Object::Memory(Memory { id, address: 1.., .. }) = object {
+                    self.lifetimes.allocations.insert(id);
+                }
+                self.writer.push(&object)?;
+            }
             Message::Capture(capture) => self.writer.push(&capture)?,
             Message::Completion(completion) => self.writer.push(&completion)?,
             Message::Note(note) => self.note(note)?,
@@ -97,23 +170,30 @@ impl Assembler {
         Ok(())
     }
 
+    fn innermost(&mut self, thread: (u32, u32)) -> Option<&mut Open> {
+        self.open.get_mut(&thread)?.last_mut()
+    }
+
     fn command(&mut self, mut command: Command) -> Result<()> {
         command.call = CallIndex(self.calls);
-        if let Op::Dispatch(dispatch) = &mut command.op {
-            dispatch.id = DispatchId(self.dispatches);
-            self.dispatches += 1;
+        match &mut command.op {
+            // Where some are left out, only the layer can count them.
+            Op::Dispatch(dispatch) => {
+                dispatch.id = dispatch.id.max(DispatchId(self.dispatches));
+                self.dispatches = dispatch.id.0 + 1;
+            }
+            Op::Free(root) => _ = self.lifetimes.allocations.remove(root),
+            _ => {}
         }
         self.writer.push(&command)
     }
 
-    fn close(&mut self, call: Call, commands: Vec<Command>) -> Result<()> {
+    fn close(&mut self, Open { call, commands, written }: Open) -> Result<()> {
         let failed = call.returned.as_ref().is_some_and(|returned| returned.status != 0);
+        written.into_iter().filter(|_| failed).try_for_each(|id| self.note(Note::Rejected(id)))?;
         for command in commands {
-            // A failed build is worth replaying, and what the host did stays done.
-            if !failed
-                || matches!(command.op, Op::Build(_))
-                || (command.queue.0 == 0 && matches!(command.op, Op::Write { .. }))
-            {
+            // A failed build is worth replaying, and a failed call's writes are the layer's own.
+            if !failed || matches!(command.op, Op::Build(_) | Op::Write { .. }) {
                 self.command(Command {
                     blocking: command.blocking && call.returned.is_some(),
                     ..command
@@ -121,25 +201,36 @@ impl Assembler {
             }
         }
         self.calls += 1;
+        self.lifetimes.follow(&call);
         self.writer.push(&call)
     }
 
     /// Writes the calls of an ended process that will now never return.
     pub fn retire(&mut self, process: u32) -> Result<()> {
-        let threads: Vec<_> =
-            self.open.extract_if((process, 0)..=(process, u32::MAX), |_, _| true).collect();
-        threads
-            .into_iter()
+        let mut calls: Vec<_> = self
+            .open
+            .extract_if(|thread, _| thread.0 == process)
             .flat_map(|thread| thread.1)
-            .try_for_each(|(call, commands)| self.close(call, commands))
+            .collect();
+        calls.sort_by_key(|open| open.call.start);
+        calls.into_iter().try_for_each(|open| self.close(open))
     }
 
-    pub fn flush(&mut self, sealed: &mut dyn FnMut(u64, Seal)) -> Result<()> {
+    /// Ends the trace. A program that was killed had no chance to release anything.
+    pub fn end(&mut self, exit: Exit) -> Result<()> {
+        if matches!(exit, Exit::Code(_)) && !self.settings.is_selective() {
+            self.lifetimes.leaks().into_iter().try_for_each(|leak| self.note(Note::Leak(leak)))?;
+        }
+        self.note(Note::Exit(exit))?;
+        self.flush()
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
         self.open.retain(|_, calls| !calls.is_empty());
         self.writer
-            .set_in_flight(self.open.values().flatten().map(|open| open.0.clone()).collect());
+            .set_in_flight(self.open.values().flatten().map(|open| open.call.clone()).collect());
         self.writer.flush()?;
-        sealed(self.writer.id(), self.writer.seal());
+        (self.sealed)(self.writer.id(), self.writer.seal());
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! The environment that the program runs in, and the note that describes it.
 
-use crate::{Options, unix};
+use crate::{Options, Settings, unix};
 use clrewind_format::{ChunkHash, EnvVar, Run, affects_drivers};
 use clrewind_wire::SESSION_VARIABLE;
 use std::io::{self, Write};
@@ -28,23 +28,72 @@ fn install_layer(cache: &Path) -> io::Result<PathBuf> {
     Ok(path)
 }
 
+/// hashcat has no switch for its cache, only a folder. The drivers' own caches stay where they are.
+fn hide_hashcat_cache(options: &Options, session: &Path, command: &mut Command) -> bool {
+    let mut words = std::iter::once(&options.program)
+        .chain(&options.args)
+        .flat_map(|word| word.as_encoded_bytes().split(|byte| b" /".contains(byte)));
+    let is_hashcat = words.any(|word| word == b"hashcat" || word == b"hashcat.bin");
+    let usual = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+    let (true, Some(usual)) = (is_hashcat, usual) else { return false };
+    command.env("XDG_CACHE_HOME", session);
+    let drivers = [
+        ("POCL_CACHE_DIR", "pocl/kcache"),
+        ("MESA_SHADER_CACHE_DIR", ""),
+        ("NEO_CACHE_DIR", "neo_compiler_cache"),
+    ];
+    command.envs(
+        drivers
+            .into_iter()
+            .filter(|driver| std::env::var_os(driver.0).is_none())
+            .map(|(name, folder)| (name, usual.join(folder))),
+    );
+    true
+}
+
+fn extent(settings: &Settings) -> String {
+    let window = (settings.first > 0 || settings.last.is_some()).then(|| {
+        format!(
+            "dispatches {} to {}",
+            settings.first,
+            settings.last.map_or("the end".into(), |last| last.to_string())
+        )
+    });
+    let kernels = (!settings.kernels.is_empty())
+        .then(|| format!("dispatches of {}", settings.kernels.join(", ")));
+    let last = settings.keep_last.map(|size| format!("the latest work that fits in {size} bytes"));
+    [window, kernels, last].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
 pub fn prepare(options: &Options, session: &Path) -> io::Result<(Command, Run)> {
     let mut command = Command::new(&options.program);
     command.args(&options.args).env(SESSION_VARIABLE, session);
 
-    // The last layer is the one nearest the program.
-    let mut layers: Vec<_> =
-        std::env::var_os("OPENCL_LAYERS").iter().flat_map(std::env::split_paths).collect();
-    layers
-        .retain(|layer| !layer.ends_with("libclrewind_layer.so") && !layer.as_os_str().is_empty());
-    layers.push(install_layer(&options.cache)?);
-    command.env("OPENCL_LAYERS", std::env::join_paths(layers).map_err(io::Error::other)?);
+    let layer = install_layer(&options.cache)?;
+    // The last layer is the one nearest the program. The second list is for loaders without layers.
+    for name in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES"] {
+        let mut list: Vec<_> =
+            std::env::var_os(name).iter().flat_map(std::env::split_paths).collect();
+        list.retain(|entry| {
+            !entry.ends_with("libclrewind_layer.so") && !entry.as_os_str().is_empty()
+        });
+        list.insert(if name == "OPENCL_LAYERS" { list.len() } else { 0 }, layer.clone());
+        command.env(name, std::env::join_paths(list).map_err(io::Error::other)?);
+    }
 
     let mut changes = vec!["queues have profiling on, hidden from the program".to_owned()];
     for (library, name, value) in CACHES.iter().filter(|_| !options.keep_caches) {
         command.env(name, value);
         changes.push(format!("{library}'s binary cache is off ({name}={value})"));
     }
+
+    if !options.keep_caches && hide_hashcat_cache(options, session, &mut command) {
+        changes.push("hashcat's kernel cache is empty (XDG_CACHE_HOME)".into());
+    }
+    changes
+        .extend(options.settings.sync.then(|| "each dispatch waits for its queue to empty".into()));
 
     let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
     let variables =
@@ -60,6 +109,7 @@ pub fn prepare(options: &Options, session: &Path) -> io::Result<(Command, Run)> 
         cpu: unix::cpu(),
         driver_variables: variables.filter(|variable| affects_drivers(&variable.name)).collect(),
         changes,
+        extent: extent(&options.settings),
     };
     Ok((command, run))
 }

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod environment;
+mod lifetimes;
 mod symbols;
 mod unix;
 
@@ -61,6 +62,8 @@ pub struct Recording {
     pub exit: Exit,
     /// What ended the recording early. The program ran on without it.
     pub failure: Option<Error>,
+    /// Whether the user asked the recorder to stop.
+    pub was_interrupted: bool,
 }
 
 /// A program that is being recorded.
@@ -80,10 +83,15 @@ struct Collector {
 }
 
 impl Recorder {
-    /// Starts the program. The trace goes to the empty `file`.
-    pub fn start(options: &Options, file: File) -> Result<Recorder, Error> {
+    /// Starts the program. The trace goes to the empty `file`. After each flush, `sealed` gets
+    /// the trace's id and seal.
+    pub fn start(
+        options: &Options,
+        file: File,
+        sealed: impl FnMut(u64, Seal) + 'static,
+    ) -> Result<Recorder, Error> {
         let folder = unix::shared_memory_folder()?;
-        let session = Session::create(folder.path(), options.settings)?;
+        let session = Session::create(folder.path(), &options.settings)?;
         let (mut command, run) = environment::prepare(options, folder.path())?;
         let mut writer = Writer::create(file)?;
         writer.push(&Note::Run(run))?;
@@ -97,24 +105,31 @@ impl Recorder {
             _folder: folder,
             rings: Vec::new(),
             accepted: 0,
-            assembler: Assembler::new(writer),
+            assembler: Assembler::new(writer, options.settings.clone(), Box::new(sealed)),
         };
         Ok(Recorder { child, signals, collector })
     }
 
-    /// Records until the program ends. After each flush, `sealed` gets the trace's id and seal.
-    pub fn finish(self, mut sealed: impl FnMut(u64, Seal)) -> Result<Recording, Error> {
+    /// Records until the program ends. A flight recorder replaces the file at `path` as it goes.
+    pub fn finish(self, path: Option<PathBuf>) -> Result<Recording, Error> {
         let Recorder { mut child, mut signals, mut collector } = self;
         let mut ended = || {
             signals.forward(&child);
             child.try_wait().map(|status| status.map(unix::exit))
         };
-        let failure = collector.run(&mut ended, &mut sealed).err();
+        collector.assembler.path = path;
+        let failure = collector.run(&mut ended).err();
         // Without the session, the layer stops waiting for room in its ring.
         drop(collector);
         loop {
             match ended()? {
-                Some(exit) => return Ok(Recording { exit, failure }),
+                Some(exit) => {
+                    return Ok(Recording {
+                        exit,
+                        failure,
+                        was_interrupted: signals.was_interrupted,
+                    });
+                }
                 None => std::thread::sleep(Duration::from_millis(10)),
             }
         }
@@ -125,7 +140,6 @@ impl Collector {
     fn run(
         &mut self,
         ended: &mut dyn FnMut() -> std::io::Result<Option<Exit>>,
-        sealed: &mut dyn FnMut(u64, Seal),
     ) -> Result<(), Error> {
         let (mut flushed, mut dirty) = (Instant::now(), true);
         let exit = loop {
@@ -133,13 +147,16 @@ impl Collector {
             let exit = ended()?;
             let taken = self.drain()?;
             dirty |= taken > 0;
+            if self.assembler.wants_segment()? {
+                self.session.next(Counter::Segment);
+            }
             if let Some(exit) = exit {
                 break exit;
             }
             if flushed.elapsed() >= FLUSH_PERIOD {
                 dirty |= self.retire_ended()?;
                 if std::mem::take(&mut dirty) {
-                    self.assembler.flush(sealed)?;
+                    self.assembler.flush()?;
                 }
                 flushed = Instant::now();
             }
@@ -160,8 +177,7 @@ impl Collector {
             self.assembler
                 .note(Note::Loss("recording stopped early in a process, which ran on".into()))?;
         }
-        self.assembler.note(Note::Exit(exit))?;
-        Ok(self.assembler.flush(sealed)?)
+        Ok(self.assembler.end(exit)?)
     }
 
     /// Takes what waits in each ring, and returns the number of bytes.

@@ -62,7 +62,10 @@ pub fn cpu() -> String {
 }
 
 /// The recorder outlives the signals that end the program, so that it can finish the trace.
-pub struct Signals(SignalsInfo<WithOrigin>);
+pub struct Signals {
+    caught: SignalsInfo<WithOrigin>,
+    pub was_interrupted: bool,
+}
 
 impl Signals {
     pub fn catch() -> io::Result<Signals> {
@@ -71,14 +74,16 @@ impl Signals {
         let caught = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ]
             .into_iter()
             .filter(|signal| ignored >> (signal - 1) & 1 == 0);
-        SignalsInfo::new(caught).map(Signals)
+        Ok(Signals { caught: SignalsInfo::new(caught)?, was_interrupted: false })
     }
 
     /// Passes on what another process sent. The terminal's signals reach the program anyway.
     pub fn forward(&mut self, child: &Child) {
-        for origin in
-            self.0.pending().filter(|origin| origin.process.is_some() && origin.signal != SIGXFSZ)
-        {
+        for origin in self.caught.pending().filter(|origin| origin.signal != SIGXFSZ) {
+            self.was_interrupted = true;
+            if origin.process.is_none() {
+                continue;
+            }
             #[allow(unsafe_code)]
             // SAFETY: the child has not been waited for, so its id is still its own.
             unsafe {

@@ -5,7 +5,7 @@ use crate::{DeviceChoice, DeviceListing, Ending, Error, unix};
 use clrewind_format::EnvVar;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 /// The only argument of a worker. The program that gets it calls [`crate::serve`].
@@ -31,7 +31,13 @@ impl Worker {
         command
             .arg(WORKER_ARGUMENT)
             .stdin(theirs)
-            .stdout(Stdio::null())
+            .stdout(
+                std::fs::File::options()
+                    .read(true)
+                    .append(true)
+                    .create(true)
+                    .open(scratch.path().join("printf"))?,
+            )
             .stderr(std::fs::File::create(scratch.path().join("output"))?);
         let applies = |variable: &&EnvVar| {
             clrewind_format::affects_drivers(&variable.name)

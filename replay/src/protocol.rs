@@ -122,6 +122,8 @@ pub struct Report {
     pub outcomes: Outcomes,
     /// Those that did.
     pub mismatches: Vec<Mismatch>,
+    /// What the kernels printed, up to 1 MiB.
+    pub printf: String,
     /// Why some work was not run.
     pub skipped: Vec<String>,
 }
@@ -138,7 +140,7 @@ pub enum Focus {
 }
 
 /// A value log to take.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LogRequest {
     /// The dispatch.
     pub dispatch: u64,
@@ -148,6 +150,8 @@ pub struct LogRequest {
     pub local: Option<[u64; 3]>,
     /// The loop iterations that a work-item may make.
     pub budget: Option<u64>,
+    /// The kernel's source, where the trace has none.
+    pub source: Option<PathBuf>,
 }
 
 /// A value log that was taken.

@@ -107,7 +107,10 @@ impl Replayer {
     /// Takes a value log, and writes it to the empty file `output` as a trace of its own.
     pub fn log(&mut self, request: LogRequest, output: &Path) -> Result<Logged, Error> {
         let mut ask = |plain_crash| {
-            self.ask(&Request::Log { request, output: output.to_owned(), plain_crash }, None)
+            self.ask(
+                &Request::Log { request: request.clone(), output: output.to_owned(), plain_crash },
+                None,
+            )
         };
         let reply = match ask(None) {
             Err(Error::Crashed {

@@ -46,3 +46,21 @@ pub fn prefer_huge_pages(bytes: &mut [u8]) {
         libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE)
     };
 }
+
+/// What the worker's kernels have printed since the last call. Its standard output is a file that
+/// is open for reading and appending.
+pub fn printed() -> String {
+    const MOST_BYTES: u64 = 1 << 20;
+    #[allow(unsafe_code)]
+    // SAFETY: a null stream means all of them.
+    unsafe {
+        libc::fflush(std::ptr::null_mut())
+    };
+    let take = || -> io::Result<Vec<u8>> {
+        let file = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let mut bytes = vec![0; file.metadata()?.len().min(MOST_BYTES) as usize];
+        std::os::unix::fs::FileExt::read_exact_at(&file, &mut bytes, 0)?;
+        file.set_len(0).map(|()| bytes)
+    };
+    String::from_utf8_lossy(&take().unwrap_or_default()).into_owned()
+}

@@ -2,7 +2,7 @@
 
 use crate::FOUND;
 use crate::opened::Opened;
-use crate::output::{Out, tell};
+use crate::output::{NewFile, Out, tell};
 use anyhow::Result;
 use clrewind_format::api::{Value, names};
 use clrewind_format::file::Event;
@@ -27,6 +27,12 @@ pub struct Options {
     /// Show whole host stacks, not just the caller
     #[arg(long)]
     stacks: bool,
+    /// Write these calls and the dispatches as a timeline that Perfetto opens
+    #[arg(long, visible_alias = "perfetto", value_name = "FILE.json", conflicts_with_all = ["json", "stacks"])]
+    timeline: Option<PathBuf>,
+    /// Replace the timeline if it exists
+    #[arg(long, requires = "timeline")]
+    force: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -45,7 +51,7 @@ pub fn stack_json(frames: &[HostFrame]) -> serde_json::Value {
     frames.iter().map(|frame| json!({ "function": frame.function, "file": frame.file, "line": frame.line, "module": frame.module, "address": frame.address })).collect()
 }
 
-fn call_json(index: u64, call: &Call, stack: &[HostFrame]) -> serde_json::Value {
+pub fn call_json(index: u64, call: &Call, stack: &[HostFrame]) -> serde_json::Value {
     let returned = call.returned.as_ref();
     json!({
         "index": index, "name": call.name(), "result": returned.map(|returned| returned.status),
@@ -83,6 +89,15 @@ pub fn run(options: Options) -> Result<u8> {
                 || parts.iter().any(|part| call.name().to_lowercase().contains(part)))
     };
     let in_flight = (trace.count::<Call>().0..).zip(trace.in_flight().iter().cloned()).map(Ok);
+    if let Some(path) = &options.timeline {
+        let mut file = NewFile::new(path, options.force)?;
+        crate::timeline::write(
+            &opened.history()?,
+            &is_wanted,
+            std::io::BufWriter::new(&mut file.file),
+        )?;
+        return file.keep().map(|()| 0);
+    }
     let (mut listed, mut status) = (0, 0);
     for found in trace.numbered::<Call>().chain(in_flight) {
         match found {

@@ -60,6 +60,7 @@ fn arguments(history: &History, dispatch: &Dispatch) -> Vec<(String, Value)> {
                 "NULL".into()
             }
             Arg::Local(size) => format!("local ({})", HumanBytes(*size)).into(),
+            Arg::Pointer { memory, offset } => format!("allocation {memory} + {offset}").into(),
             Arg::Sampler(id) => format!("sampler {id}").into(),
             Arg::Unrecorded => Value::Null,
             Arg::Memory(id) => match history.memory(*id) {

@@ -8,7 +8,7 @@ use crate::pixels::{Element, Grid};
 use anyhow::{Context, Result, bail};
 use clrewind_format::history::History;
 use clrewind_format::log::{Role, Table};
-use clrewind_format::{Arg, Dispatch, Memory, commas};
+use clrewind_format::{Dispatch, Memory, commas};
 use indicatif::HumanBytes;
 use std::cell::LazyCell;
 use std::io::Write;
@@ -38,6 +38,9 @@ pub struct Options {
     /// Replace the file if it exists
     #[arg(long)]
     force: bool,
+    /// Print what was written, as JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     place: Where,
 }
@@ -125,9 +128,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let index =
         options.arg.parse().ok().or_else(|| names.iter().position(|name| *name == options.arg));
-    let Some((index, &Arg::Memory(id))) =
-        index.and_then(|index| Some((index, dispatch.args.get(index)?)))
-    else {
+    let Some((index, id)) = dispatch.memories().find(|memory| Some(memory.0) == index) else {
         let memories: Vec<_> = dispatch
             .memories()
             .map(|(index, _)| format!("{index} `{}`", names.get(index).map_or("", String::as_str)))
@@ -193,6 +194,11 @@ pub fn run(options: Options) -> Result<u8> {
         file.file.write_all(&bytes)?;
     }
     file.keep()?;
+    if options.json {
+        let mut out = crate::output::Out::new();
+        out.json(&serde_json::json!({ "dispatch": state.id.0, "arg": index, "bytes": bytes.len(), "details": details, "stored": origin == "as recorded" }))?;
+        return Ok(out.flush().map(|()| 0)?);
+    }
     tell(format_args!(
         "{}: {details}, {} dispatch {}, {origin}",
         options.output.display(),

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::time::{Duration, UNIX_EPOCH};
 
-/// The text lists this many builds, and all that failed.
-const LISTED_BUILDS: usize = 20;
+/// The text lists this many leaks and builds, and every build that failed.
+const LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -41,6 +41,7 @@ fn describe_build(trace: &Trace, notes: &Notes, build: &Build) -> Value {
     let log = built.and_then(|built| trace.read(&built.1).ok()).map(|log| c_text(&log));
     json!({
         "program": build.program.0, "kind": kind, "bytes": bytes, "options": build.options.text().trim(), "headers": headers,
+        "binary_of_program": notes.origin(build).map(|origin| origin.program.0),
         "status": built.map(|built| names::status(built.0)), "log": log,
     })
 }
@@ -70,6 +71,7 @@ fn describe(trace: &Trace) -> Result<Value> {
             "items": log.range.used(&size), "outcome": log.outcome.name(),
         })
     };
+    let leak = |leak: &Leak| json!({ "kind": leak.class, "count": leak.count, "made_at": notes.stack(leak.stack).first().map(HostFrame::to_string) });
     let gaps = trace.gaps().iter().map(|gap| match gap.end == trace.size() {
         true => format!("the last {} bytes are a torn frame", gap.end - gap.start),
         false => format!("bytes {} to {} are damaged", gap.start, gap.end),
@@ -95,6 +97,9 @@ fn describe(trace: &Trace) -> Result<Value> {
         "devices": notes.devices.values().map(device).collect::<Vec<_>>(),
         "driver_variables": run.driver_variables.iter().map(|variable| (variable.name.clone(), json!(variable.value))).collect::<serde_json::Map<_, _>>(),
         "changes": run.changes,
+        "extent": Some(&run.extent).filter(|extent| !extent.is_empty()),
+        "loaders": notes.loaders.iter().map(|(path, method)| json!({ "path": path, "method": method })).collect::<Vec<_>>(),
+        "leaks": notes.leaks.iter().map(leak).collect::<Vec<_>>(),
         "programs": notes.builds.values().map(|build| describe_build(trace, &notes, build)).collect::<Vec<_>>(),
         "logs": logs::all_in(trace).iter().rev().map(log).collect::<Vec<_>>(),
         "unrecorded": notes.unrecorded,
@@ -184,10 +189,25 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
             .chain(failed)
             .collect(),
     )?;
+    section("Holds only", info["extent"].as_str().map(str::to_owned).into_iter().collect())?;
+    let leak = |leak: &Value| {
+        let place =
+            leak["made_at"].as_str().map(|place| format!(", made in {place}")).unwrap_or_default();
+        count(leak["count"].as_u64().unwrap_or(0), &plain(&leak["kind"])) + &place
+    };
+    section("Leaked", list("leaks").take(LISTED).map(leak).collect())?;
     section("In flight", list("in_flight").map(plain).collect())?;
     section("Unrecorded", list("unrecorded").map(plain).collect())?;
     section("Problems", list("problems").map(plain).collect())?;
     section("System", vec![plain(&info["os"]), plain(&info["cpu"])])?;
+    section(
+        "Loaders",
+        list("loaders")
+            .map(|loader| {
+                format!("{}; recorded {}", plain(&loader["path"]), plain(&loader["method"]))
+            })
+            .collect(),
+    )?;
     section(
         "Platforms",
         list("platforms")
@@ -219,7 +239,7 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
     section("Changes", list("changes").map(plain).collect())?;
     let shown: Vec<_> = list("programs")
         .enumerate()
-        .filter(|(at, program)| *at < LISTED_BUILDS || program["status"] != "CL_SUCCESS")
+        .filter(|(at, program)| *at < LISTED || program["status"] != "CL_SUCCESS")
         .collect();
     let more = Some(list("programs").count() - shown.len())
         .filter(|&more| more > 0)

@@ -74,7 +74,7 @@ pub fn run(options: Options) -> Result<u8> {
         {
             continue;
         }
-        done.push(match logs.find_stored(state.id, focus) {
+        done.push(match logs.find_stored(state.id, focus).filter(|found| !found.1.is_rationed) {
             Some((_, log)) => (log, None),
             None => {
                 let writer = match &mut writer {

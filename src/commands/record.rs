@@ -6,7 +6,7 @@ use crate::{folders, trust};
 use anyhow::Result;
 use clrewind_format::history::Notes;
 use clrewind_format::{Call, Command, Exit};
-use clrewind_record::{Recorder, Settings, Snapshots};
+use clrewind_record::{Recorder, Recording, Settings, Snapshots};
 use indicatif::HumanBytes;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,8 @@ const NO_CALLS: &str = "the program made no OpenCL call that reached the recorde
   - it did not use OpenCL in this run: many libraries fall back to the host when they find no GPU
     (OpenCV takes a CPU device with OPENCV_OPENCL_DEVICE=:CPU:0);
   - this machine has no OpenCL driver: `clrewind devices` tells;
-  - its OpenCL loader ignores layers, or it is linked straight to a driver;
+  - it is linked straight to a driver, or to a loader that reads neither OPENCL_LAYERS nor
+    OCL_ICD_FILENAMES;
   - it clears its environment, runs as another user, or leaves the work to a server.";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -38,9 +39,24 @@ pub struct Options {
     /// How much device memory to keep, besides all that the host writes
     #[arg(long, value_enum, default_value = "auto")]
     snapshot: Snapshot,
-    /// Leave the binary caches of OpenCV and PyOpenCL on; cached kernels can't be stepped
+    /// Leave the binary caches of OpenCV, PyOpenCL and hashcat on; cached kernels can't be stepped
     #[arg(long)]
     keep_caches: bool,
+    /// Put each dispatch on the disk before it starts, for a kernel that takes the machine down
+    #[arg(long)]
+    sync: bool,
+    /// Run the program up to this many times, and keep only the run that fails
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    until_fail: Option<u64>,
+    /// Record only these dispatches, both ends included: 500, 500..600, 500.. or ..600
+    #[arg(long, visible_alias = "window", value_name = "FIRST..LAST", value_parser = window)]
+    dispatches: Option<(u64, Option<u64>)>,
+    /// Record only dispatches of this kernel; may be given several times
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    kernel: Vec<String>,
+    /// Keep only the latest work, in a trace of at most about this size, such as 500M
+    #[arg(long, value_name = "SIZE", value_parser = size, conflicts_with_all = ["dispatches", "kernel"])]
+    keep_last: Option<u64>,
     /// Replace the trace if it exists
     #[arg(long)]
     force: bool,
@@ -59,33 +75,89 @@ fn default_path(program: &OsString) -> PathBuf {
         .unwrap_or_default()
 }
 
+fn window(text: &str) -> Result<(u64, Option<u64>), String> {
+    let (first, last) = ["..=", "..", "-", ":"]
+        .iter()
+        .find_map(|mark| text.split_once(mark))
+        .unwrap_or((text, text));
+    let end = |text: &str| {
+        Some(text.trim())
+            .filter(|text| !text.is_empty())
+            .map(str::parse)
+            .transpose()
+            .map_err(|_| format!("`{text}` is not a dispatch's number"))
+    };
+    match (end(first)?.unwrap_or(0), end(last)?) {
+        (first, Some(last)) if last < first => Err("the last is before the first".into()),
+        window => Ok(window),
+    }
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    const LEAST: u64 = 100_000;
+    let size = text.parse::<bytesize::ByteSize>()?.as_u64();
+    if size < LEAST { Err("it must be at least 100K".into()) } else { Ok(size) }
+}
+
+/// Records one run to `path`.
+fn record(what: &clrewind_record::Options, path: &Path, force: bool) -> Result<Recording> {
+    let (file, mut has_complained) = (NewFile::new(path, force)?, false);
+    let recorder = Recorder::start(what, file.file.reopen()?, move |id, seal| {
+        if let (Err(error), false) = (trust::remember(id, seal), has_complained) {
+            tell(format_args!("clrewind: the trace may count as a stranger's: {error:#}"));
+            has_complained = true;
+        }
+    })?;
+    let kept = file.keep();
+    let recording = recorder.finish(kept.is_ok().then(|| path.to_owned()))?;
+    kept.map(|()| recording)
+}
+
 pub fn run(mut options: Options) -> Result<u8> {
     let program = options.command.remove(0);
     let path = options.output.unwrap_or_else(|| default_path(&program));
     let snapshots = [Snapshots::Auto, Snapshots::All, Snapshots::None][options.snapshot as usize];
+    let (first, last) = options.dispatches.unwrap_or_default();
+    let settings = Settings {
+        snapshots,
+        sync: options.sync,
+        first,
+        last,
+        kernels: options.kernel,
+        keep_last: options.keep_last,
+    };
     let cache = folders::cache("layers")?;
+    folders::trim(&cache, LAYER_CACHE_BYTES);
     let what = clrewind_record::Options {
         program,
         args: options.command,
-        settings: Settings { snapshots },
+        settings,
         keep_caches: options.keep_caches,
         cache,
     };
 
-    let file = NewFile::new(&path, options.force)?;
-    let recorder = Recorder::start(&what, file.file.reopen()?)?;
-    let kept = file.keep();
-    let mut listed = Ok(());
-    let recording = recorder.finish(|id, seal| listed = trust::remember(id, seal))?;
-    folders::trim(&what.cache, LAYER_CACHE_BYTES);
-
+    let (mut recording, mut runs) = (record(&what, &path, options.force)?, 1);
+    while let (Some(most), Exit::Code(0)) = (options.until_fail, &recording.exit) {
+        trust::forget(&path);
+        std::fs::remove_file(&path)?;
+        if runs == most || recording.was_interrupted {
+            tell(format_args!(
+                "clrewind: none of {} failed, so no trace is kept",
+                count(runs, "run")
+            ));
+            return Ok(0);
+        }
+        (recording, runs) = (record(&what, &path, false)?, runs + 1);
+    }
+    if let Some(most) = options.until_fail {
+        tell(format_args!("clrewind: run {runs} of {most} failed"));
+    }
     if let Some(failure) = recording.failure {
         tell(format_args!("clrewind: recording stopped early, and the program ran on: {failure}"));
     }
-    if let Err(error) = listed {
-        tell(format_args!("clrewind: the trace will count as a stranger's: {error:#}"));
-    }
-    if let Err(error) = kept.and_then(|()| summarise(&Opened::new(&path)?, &recording.exit)) {
+    if let Err(error) =
+        Opened::new(&path).and_then(|opened| summarise(&opened, &recording.exit, &what.settings))
+    {
         tell(format_args!("clrewind: {error:#}"));
     }
     Ok(match recording.exit {
@@ -95,7 +167,7 @@ pub fn run(mut options: Options) -> Result<u8> {
 }
 
 /// Says what happened, and what to run next.
-fn summarise(opened: &Opened, exit: &Exit) -> Result<()> {
+fn summarise(opened: &Opened, exit: &Exit, settings: &Settings) -> Result<()> {
     let (trace, notes) = (&opened.trace, Notes::read(&opened.trace)?);
     let (calls, dispatches) = (trace.count::<Call>().0, trace.count::<Command>().1);
     tell(format_args!(
@@ -105,7 +177,17 @@ fn summarise(opened: &Opened, exit: &Exit) -> Result<()> {
         opened.path.display(),
         HumanBytes(trace.size())
     ));
-    if calls == 0 {
+    if settings.keep_last.is_some_and(|size| trace.size() > size) {
+        tell(
+            "clrewind: that is more than `--keep-last` asked for, since the trace needs the buffers in use to replay",
+        );
+    }
+    if dispatches == 0 && settings.is_selective() && !notes.devices.is_empty() {
+        tell(format_args!(
+            "clrewind: the run had none of what was asked for: {}",
+            notes.run.extent
+        ));
+    } else if calls == 0 {
         tell(format_args!("clrewind: {NO_CALLS}"));
     }
     notes.losses.iter().for_each(|loss| tell(format_args!("clrewind: {loss}")));

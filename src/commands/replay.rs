@@ -46,6 +46,7 @@ pub fn run(options: Options) -> Result<u8> {
     if options.json {
         out.json(&report)?;
     } else {
+        out.text(&report.printf)?;
         report
             .mismatches
             .iter()

@@ -28,9 +28,9 @@ fn every_kernel_has_its_outcome_and_its_values() {
             let (expression, expected) = rest.split_once(" => ").unwrap();
             let logged = scratch
                 .run("log", &["--item", item, "--json"])
-                .exits(i32::from(outcome != "identical"))
+                .exits(i32::from(!outcome.contains("identical")))
                 .json();
-            assert_eq!(logged["outcome"], outcome, "{logged}");
+            assert!(outcome.contains(logged["outcome"].as_str().unwrap()), "{logged}");
             scratch.expect_value(
                 &["--item", item],
                 &place,
@@ -70,4 +70,13 @@ fn all_work_groups_can_be_stored() {
     scratch.run("log", &["--all"]).exits(0).says("2 work-groups");
     let replies = scratch.debug(&[], &["break 24", "continue", "item 7", "print i"]);
     assert_eq!((&replies[3]["at"]["line"], &replies[3]["value"]), (&24.into(), &7.into()));
+}
+
+#[test]
+fn a_log_that_a_budget_cut_short_does_not_stand_in_for_a_whole_one() {
+    let scratch = record_kernel(&own("tests/kernels/control-flow.cl"));
+    scratch.run("log", &["--item", "1", "--budget", "1"]).exits(1).says("halted");
+    scratch.run("log", &["--item", "1"]).exits(0).says("Stored");
+    scratch.run("log", &["--item", "1", "--budget", "1"]).exits(1);
+    assert_eq!(scratch.debug(&["--item", "1"], &["continue"])[0]["outcome"], "identical");
 }

@@ -2,9 +2,11 @@
 //! those; where one is missing, the tests that need it fail.
 #![allow(clippy::unwrap_used)]
 
+mod api;
 mod cases;
 mod commands;
 mod debugger;
+mod failing;
 mod kernels;
 mod programs;
 mod recording;

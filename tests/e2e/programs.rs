@@ -48,6 +48,11 @@ fn ffmpeg() {
 }
 
 #[test]
+fn clfft() {
+    record_replay_and_step(&[PYTHON, &own("tests/workloads/gpyfft_fft.py")], "fft_fwd", "3");
+}
+
+#[test]
 fn pyopencl() {
     record_replay_and_step(
         &[PYTHON, &own("tests/workloads/pyopencl_algorithms.py"), "50000"],

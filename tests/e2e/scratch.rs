@@ -11,6 +11,7 @@ use std::rc::Rc;
 pub const CLREWIND: &str = env!("CARGO_BIN_EXE_clrewind");
 pub const PYTHON: &str = "/usr/bin/python3";
 pub const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
+pub const RUSTICL: &str = "/etc/OpenCL/vendors/rusticl.icd";
 pub const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
 pub const FFMPEG: &str = "ffmpeg -nostdin -loglevel error -init_hw_device opencl=d:0.0 -filter_hw_device d -f lavfi \
@@ -22,6 +23,25 @@ pub const TRACE: &str = "a run ü.cltrace";
 /// A file of the repository.
 pub fn own(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A file of what `scripts/test` installs from outside Debian.
+pub fn extra(path: &str) -> String {
+    let cache = std::env::var("XDG_CACHE_HOME")
+        .unwrap_or_else(|_| std::env::var("HOME").unwrap() + "/.cache");
+    let path = format!("{cache}/clrewind-tests/{path}");
+    assert!(Path::new(&path).exists(), "{path} is missing: run scripts/test");
+    path
+}
+
+/// The Python packages of one of those.
+pub fn wheel(name: &str) -> String {
+    let version = std::fs::read_link(PYTHON).unwrap();
+    extra(&format!("{name}/lib/{}/dist-packages", version.display()))
+}
+
+pub fn intel() -> String {
+    extra("intel/lib/libintelocl.so")
 }
 
 #[derive(Debug)]
@@ -72,13 +92,31 @@ pub struct Scratch {
     folder: tempfile::TempDir,
     /// The value of `OCL_ICD_VENDORS`.
     pub driver: String,
+    pub variables: Vec<(&'static str, String)>,
 }
 
 impl Scratch {
     pub fn new() -> Scratch {
+        Scratch::on(POCL)
+    }
+
+    pub fn on(driver: &str) -> Scratch {
         let folder = tempfile::Builder::new().prefix("clrewind тест ").tempdir().unwrap();
         std::fs::create_dir(folder.path().join("empty")).unwrap();
-        Scratch { folder, driver: POCL.into() }
+        Scratch {
+            folder,
+            driver: driver.into(),
+            variables: vec![("RUSTICL_ENABLE", "llvmpipe".into())],
+        }
+    }
+
+    /// Uses a folder of `.icd` files that name these libraries, which every loader understands.
+    pub fn list_drivers(&mut self, libraries: &[&str]) {
+        std::fs::create_dir(self.path("vendors")).unwrap();
+        for (at, library) in libraries.iter().enumerate() {
+            std::fs::write(self.path(&format!("vendors/{at}.icd")), library).unwrap();
+        }
+        self.driver = format!("{}/", self.path("vendors").display());
     }
 
     /// One that holds a copy of the sample trace, which is a stranger's.
@@ -99,6 +137,7 @@ impl Scratch {
             .env("OCL_ICD_VENDORS", &self.driver)
             .env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"));
         command.env("XDG_CACHE_HOME", self.path("cache")).env("XDG_STATE_HOME", self.path("state"));
+        command.envs(self.variables.clone());
         command
     }
 

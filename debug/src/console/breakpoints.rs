@@ -5,12 +5,18 @@ use crate::{Result, Shown, invalid};
 
 /// The numbers in `list`, all of which must be `known`; all that are known if it is empty.
 pub fn chosen(list: &str, known: Vec<u32>, what: &str) -> Result<Vec<u32>> {
-    let one = |word: &str| match number(word, None, "a number")? {
-        number if known.contains(&number) => Ok(number),
-        number => invalid(format!("there is no {what} {number}")),
+    let some = |word: &str| {
+        let (first, last) = word.split_once('-').unwrap_or((word, word));
+        let range = number(first, None, "a number")?..=number(last, None, "a number")?;
+        let found: Vec<_> = known.iter().copied().filter(|number| range.contains(number)).collect();
+        if found.is_empty() { invalid(format!("there is no {what} {word}")) } else { Ok(found) }
     };
-    let numbers: Vec<_> =
-        list.split([' ', ',']).filter(|word| !word.is_empty()).map(one).collect::<Result<_>>()?;
+    let numbers = list
+        .split([' ', ','])
+        .filter(|word| !word.is_empty())
+        .map(some)
+        .collect::<Result<Vec<_>>>()?
+        .concat();
     Ok(if numbers.is_empty() { known } else { numbers })
 }
 

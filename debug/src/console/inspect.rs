@@ -38,7 +38,23 @@ impl Console {
     }
 
     pub(super) fn whatis(&mut self, text: &str) -> Result<Answer> {
-        let name = self.session.evaluate(text)?.1;
+        let name =
+            match self.session.types.named(text).map(|ty| &self.session.types[ty].shape).cloned() {
+                Some(Shape::Record(members)) => {
+                    format!(
+                        "{text} {{ {}}}",
+                        members
+                            .iter()
+                            .map(|member| format!(
+                                "{} {}; ",
+                                self.session.types[member.ty].name, member.name
+                            ))
+                            .collect::<String>()
+                    )
+                }
+                Some(_) => text.to_owned(),
+                None => self.session.evaluate(text)?.1,
+            };
         Ok(Answer { value: Some(Shown::Text(name.clone())), ..format!("type = {name}\n").into() })
     }
 

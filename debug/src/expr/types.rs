@@ -117,11 +117,11 @@ impl Types {
     }
 
     pub fn pointer(&mut self, target: TypeId, space: Space) -> TypeId {
-        self.make(
-            format!("{} *", self[target].name),
-            self.pointer_bytes,
-            Shape::Pointer { target, space },
-        )
+        let name = &self[target].name;
+        let name = name
+            .find('[')
+            .map_or(format!("{name} *"), |at| format!("{}(*){}", &name[..at], &name[at..]));
+        self.make(name, self.pointer_bytes, Shape::Pointer { target, space })
     }
 
     /// The element and count of a vector, or a scalar and 1. None for what is not arithmetic.

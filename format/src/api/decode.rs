@@ -59,7 +59,8 @@ impl Call {
 
     /// The function's name.
     pub fn name(&self) -> &'static str {
-        self.func().map_or("(unknown function)", |func| func.describe().name)
+        self.func()
+            .map_or("(unknown function)", |func| func.describe().name.trim_end_matches("_early"))
     }
 
     /// The arguments by name.
@@ -102,5 +103,34 @@ impl Call {
     pub fn created(&self) -> Option<Value> {
         let Returns::New(class) = self.func()?.describe().returns else { return None };
         Some(object(class, *self.returned.as_ref()?.outputs.last()?))
+    }
+}
+
+impl Call {
+    /// Tells `count` of each reference to an object that the call gave the program (1) or took
+    /// back (-1).
+    pub fn references(&self, mut count: impl FnMut(Class, u64, i64)) {
+        let (Some(func), Some(returned)) = (self.func(), &self.returned) else { return };
+        let function = func.describe();
+        match (function.params, function.returns, &returned.outputs[..]) {
+            _ if returned.status != 0 => {}
+            (_, Returns::New(class), [.., id]) => count(class, *id, 1),
+            ([.., (_, Kind::Found(Class::Kernel)), _], _, [_, ids @ ..]) => {
+                ids.iter().for_each(|id| count(Class::Kernel, *id, 1))
+            }
+            ([.., (_, Kind::NewEvent)] | [.., (_, Kind::NewEvent), _], _, [id @ (1..)]) => {
+                count(Class::Event, *id, 1)
+            }
+            ([(_, Kind::Handle(class))], _, _)
+                if *class != Class::Device && function.name.starts_with("clRe") =>
+            {
+                count(
+                    *class,
+                    self.inputs.first().copied().unwrap_or(0),
+                    if function.name.starts_with("clRetain") { 1 } else { -1 },
+                );
+            }
+            _ => {}
+        }
     }
 }

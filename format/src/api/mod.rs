@@ -21,17 +21,26 @@ pub enum Class {
     Program,
     Kernel,
     Event,
+    CommandBuffer,
 }
 
 impl Class {
     /// How many classes there are.
-    pub const COUNT: usize = Class::Event as usize + 1;
+    pub const COUNT: usize = Class::CommandBuffer as usize + 1;
 
     /// The word that listings use.
     pub fn name(self) -> &'static str {
         [
-            "platform", "device", "context", "queue", "buffer", "sampler", "program", "kernel",
+            "platform",
+            "device",
+            "context",
+            "queue",
+            "buffer",
+            "sampler",
+            "program",
+            "kernel",
             "event",
+            "command buffer",
         ][self as usize]
     }
 }
@@ -58,7 +67,7 @@ pub enum Kind {
     Handles(Class),
     /// Three sizes: an input list, empty for null.
     Triple,
-    /// As many sizes as `work_dim`: an input list, empty for null.
+    /// As many sizes as the last [`Kind::Uint`] before says: an input list, empty for null.
     Dims,
     /// Names and values that end in 0: an input list.
     PropertyList,

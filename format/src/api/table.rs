@@ -140,23 +140,23 @@ macro_rules! each_function {
             64 clEnqueueBarrier(queue: Handle(Queue)) -> Status, CAPTURED;
             65 clGetExtensionFunctionAddress(name: Text) -> Other, CAPTURED;
             66 clCreateFromGLBuffer(context: Handle(Context), flags: Bits(Mem), buffer: Uint,
-                errcode: Errcode) -> New(Memory), LISTED;
+                errcode: Errcode) -> New(Memory), CAPTURED;
             67 clCreateFromGLTexture2D(context: Handle(Context), flags: Bits(Mem), target: Uint,
-                level: Int, texture: Uint, errcode: Errcode) -> New(Memory), LISTED;
+                level: Int, texture: Uint, errcode: Errcode) -> New(Memory), CAPTURED;
             68 clCreateFromGLTexture3D(context: Handle(Context), flags: Bits(Mem), target: Uint,
-                level: Int, texture: Uint, errcode: Errcode) -> New(Memory), LISTED;
+                level: Int, texture: Uint, errcode: Errcode) -> New(Memory), CAPTURED;
             69 clCreateFromGLRenderbuffer(context: Handle(Context), flags: Bits(Mem),
-                renderbuffer: Uint, errcode: Errcode) -> New(Memory), LISTED;
+                renderbuffer: Uint, errcode: Errcode) -> New(Memory), CAPTURED;
             70 clGetGLObjectInfo(memory: Handle(Memory), object_type: Pointer, object_name: Pointer)
                 -> Status, CAPTURED;
             71 clGetGLTextureInfo(memory: Handle(Memory), name: Enum, size: Size, value: Pointer,
                 size_ret: Pointer) -> Status, CAPTURED;
             72 clEnqueueAcquireGLObjects(queue: Handle(Queue), count: Uint,
                 memories: Handles(Memory), num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
             73 clEnqueueReleaseGLObjects(queue: Handle(Queue), count: Uint,
                 memories: Handles(Memory), num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
             74 clGetGLContextInfoKHR(properties: PropertyList, name: Enum, size: Size,
                 value: Pointer, size_ret: Pointer) -> Status, CAPTURED;
             81 clSetEventCallback(event: Handle(Event), status: Int, notify: Pointer,
@@ -187,7 +187,7 @@ macro_rules! each_function {
             90 clRetainDeviceEXT(device: Handle(Device)) -> Status, CAPTURED;
             91 clReleaseDeviceEXT(device: Handle(Device)) -> Status, CAPTURED;
             92 clCreateEventFromGLsyncKHR(context: Handle(Context), sync: Pointer, errcode: Errcode)
-                -> New(Event), LISTED;
+                -> New(Event), CAPTURED;
             93 clCreateSubDevices(device: Handle(Device), properties: Pointer, capacity: Uint,
                 devices: Found(Device), count: Pointer) -> Status, CAPTURED;
             94 clRetainDevice(device: Handle(Device)) -> Status, CAPTURED;
@@ -222,18 +222,18 @@ macro_rules! each_function {
             107 clGetExtensionFunctionAddressForPlatform(platform: Handle(Platform), name: Text)
                 -> Other, CAPTURED;
             108 clCreateFromGLTexture(context: Handle(Context), flags: Bits(Mem), target: Uint,
-                level: Int, texture: Uint, errcode: Errcode) -> New(Memory), LISTED;
+                level: Int, texture: Uint, errcode: Errcode) -> New(Memory), CAPTURED;
             119 clCreateFromEGLImageKHR(context: Handle(Context), display: Pointer, image: Pointer,
                 flags: Bits(Mem), properties: PropertyList, errcode: Errcode) -> New(Memory),
-                LISTED;
+                CAPTURED;
             120 clEnqueueAcquireEGLObjectsKHR(queue: Handle(Queue), count: Uint,
                 memories: Handles(Memory), num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
             121 clEnqueueReleaseEGLObjectsKHR(queue: Handle(Queue), count: Uint,
                 memories: Handles(Memory), num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
             122 clCreateEventFromEGLSyncKHR(context: Handle(Context), sync: Pointer,
-                display: Pointer, errcode: Errcode) -> New(Event), LISTED;
+                display: Pointer, errcode: Errcode) -> New(Event), CAPTURED;
             123 clCreateCommandQueueWithProperties(context: Handle(Context), device: Handle(Device),
                 properties: PropertyList, errcode: Errcode) -> New(Queue), CAPTURED;
             124 clCreatePipe(context: Handle(Context), flags: Bits(Mem), packet_size: Uint,
@@ -242,28 +242,28 @@ macro_rules! each_function {
             125 clGetPipeInfo(memory: Handle(Memory), name: Enum, size: Size, value: Pointer,
                 size_ret: Pointer) -> Status, CAPTURED;
             126 clSVMAlloc(context: Handle(Context), flags: Bits(Mem), size: Size, alignment: Uint)
-                -> Other, LISTED;
-            127 clSVMFree(context: Handle(Context), pointer: Pointer) -> Other, LISTED;
+                -> Other, CAPTURED;
+            127 clSVMFree(context: Handle(Context), pointer: Pointer) -> Other, CAPTURED;
             128 clEnqueueSVMFree(queue: Handle(Queue), count: Uint, pointers: Pointer,
                 notify: Pointer, user_data: Pointer, num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
-            129 clEnqueueSVMMemcpy(queue: Handle(Queue), blocking: Uint, dst: Pointer, src: Pointer,
+                event: NewEvent) -> Status, CAPTURED;
+            129 clEnqueueSVMMemcpy(queue: Handle(Queue), blocking: Uint, dst_ptr: Pointer, src_ptr: Pointer,
                 size: Size, num_events: Uint, wait_list: Handles(Event), event: NewEvent) -> Status,
-                LISTED;
+                CAPTURED;
             130 clEnqueueSVMMemFill(queue: Handle(Queue), pointer: Pointer, pattern: Pointer,
                 pattern_size: Size, size: Size, num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
             131 clEnqueueSVMMap(queue: Handle(Queue), blocking: Uint, flags: Bits(Map),
                 pointer: Pointer, size: Size, num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
             132 clEnqueueSVMUnmap(queue: Handle(Queue), pointer: Pointer, num_events: Uint,
-                wait_list: Handles(Event), event: NewEvent) -> Status, LISTED;
+                wait_list: Handles(Event), event: NewEvent) -> Status, CAPTURED;
             133 clCreateSamplerWithProperties(context: Handle(Context), properties: PropertyList,
                 errcode: Errcode) -> New(Sampler), CAPTURED;
             134 clSetKernelArgSVMPointer(kernel: Handle(Kernel), index: Uint, pointer: Pointer)
-                -> Status, LISTED;
+                -> Status, CAPTURED;
             135 clSetKernelExecInfo(kernel: Handle(Kernel), name: Enum, size: Size, value: Pointer)
-                -> Status, LISTED;
+                -> Status, CAPTURED;
             136 clGetKernelSubGroupInfoKHR(kernel: Handle(Kernel), device: Handle(Device),
                 name: Enum, input_size: Size, input: Pointer, size: Size, value: Pointer,
                 size_ret: Pointer) -> Status, CAPTURED;
@@ -284,7 +284,7 @@ macro_rules! each_function {
             144 clSetProgramReleaseCallback(program: Handle(Program), notify: Pointer,
                 user_data: Pointer) -> Status, CAPTURED;
             145 clSetProgramSpecializationConstant(program: Handle(Program), id: Uint, size: Size,
-                value: Pointer) -> Status, LISTED;
+                value: Pointer) -> Status, CAPTURED;
             146 clCreateBufferWithProperties(context: Handle(Context), properties: PropertyList,
                 flags: Bits(Mem), size: Size, host_ptr: Pointer, errcode: Errcode) -> New(Memory),
                 CAPTURED;
@@ -299,29 +299,129 @@ macro_rules! each_function {
             257 clCreateProgramWithILKHR(context: Handle(Context), il: Pointer, length: Size,
                 errcode: Errcode) -> New(Program), CAPTURED;
             258 clHostMemAllocINTEL(context: Handle(Context), properties: PropertyList, size: Size,
-                alignment: Uint, errcode: Errcode) -> Other, LISTED;
+                alignment: Uint, errcode: Errcode) -> Other, CAPTURED;
             259 clDeviceMemAllocINTEL(context: Handle(Context), device: Handle(Device),
                 properties: PropertyList, size: Size, alignment: Uint, errcode: Errcode) -> Other,
-                LISTED;
+                CAPTURED;
             260 clSharedMemAllocINTEL(context: Handle(Context), device: Handle(Device),
                 properties: PropertyList, size: Size, alignment: Uint, errcode: Errcode) -> Other,
-                LISTED;
-            261 clMemFreeINTEL(context: Handle(Context), pointer: Pointer) -> Status, LISTED;
+                CAPTURED;
+            261 clMemFreeINTEL(context: Handle(Context), pointer: Pointer) -> Status, CAPTURED;
             262 clMemBlockingFreeINTEL(context: Handle(Context), pointer: Pointer) -> Status,
-                LISTED;
+                CAPTURED;
             263 clGetMemAllocInfoINTEL(context: Handle(Context), pointer: Pointer, name: Enum,
                 size: Size, value: Pointer, size_ret: Pointer) -> Status, CAPTURED;
             264 clSetKernelArgMemPointerINTEL(kernel: Handle(Kernel), index: Uint, pointer: Pointer)
-                -> Status, LISTED;
+                -> Status, CAPTURED;
             265 clEnqueueMemFillINTEL(queue: Handle(Queue), pointer: Pointer, pattern: Pointer,
                 pattern_size: Size, size: Size, num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
-            266 clEnqueueMemcpyINTEL(queue: Handle(Queue), blocking: Uint, dst: Pointer,
-                src: Pointer, size: Size, num_events: Uint, wait_list: Handles(Event),
-                event: NewEvent) -> Status, LISTED;
+                event: NewEvent) -> Status, CAPTURED;
+            266 clEnqueueMemcpyINTEL(queue: Handle(Queue), blocking: Uint, dst_ptr: Pointer,
+                src_ptr: Pointer, size: Size, num_events: Uint, wait_list: Handles(Event),
+                event: NewEvent) -> Status, CAPTURED;
             267 clEnqueueCommandBufferKHR(num_queues: Uint, queues: Handles(Queue),
-                commands: Pointer, num_events: Uint, wait_list: Handles(Event), event: NewEvent)
-                -> Status, LISTED;
+                commands: Handle(CommandBuffer), num_events: Uint, wait_list: Handles(Event),
+                event: NewEvent) -> Status, CAPTURED;
+            268 clEnqueueMemsetINTEL(queue: Handle(Queue), pointer: Pointer, value: Int, size: Size,
+                num_events: Uint, wait_list: Handles(Event), event: NewEvent) -> Status, CAPTURED;
+            269 clEnqueueMigrateMemINTEL(queue: Handle(Queue), pointer: Pointer, size: Size,
+                flags: Bits(Migration), num_events: Uint, wait_list: Handles(Event),
+                event: NewEvent) -> Status, CAPTURED;
+            270 clEnqueueMemAdviseINTEL(queue: Handle(Queue), pointer: Pointer, size: Size,
+                advice: Uint, num_events: Uint, wait_list: Handles(Event), event: NewEvent)
+                -> Status, CAPTURED;
+            271 clCreateCommandBufferKHR(num_queues: Uint, queues: Handles(Queue),
+                properties: PropertyList, errcode: Errcode) -> New(CommandBuffer), CAPTURED;
+            272 clFinalizeCommandBufferKHR(commands: Handle(CommandBuffer)) -> Status, CAPTURED;
+            273 clRetainCommandBufferKHR(commands: Handle(CommandBuffer)) -> Status, CAPTURED;
+            274 clReleaseCommandBufferKHR(commands: Handle(CommandBuffer)) -> Status, CAPTURED;
+            275 clUpdateMutableCommandsKHR(commands: Handle(CommandBuffer), count: Uint,
+                types: Pointer, configs: Pointer) -> Status, CAPTURED;
+            276 clCommandNDRangeKernelKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, kernel: Handle(Kernel), work_dim: Uint, offset: Dims,
+                global: Dims, local: Dims, num_sync_points: Uint, sync_points: Pointer,
+                sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            277 clCommandBarrierWithWaitListKHR(commands: Handle(CommandBuffer),
+                queue: Handle(Queue), properties: PropertyList, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            278 clCommandCopyBufferKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, src: Handle(Memory), dst: Handle(Memory),
+                src_offset: Size, dst_offset: Size, size: Size, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            279 clCommandCopyBufferRectKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, src: Handle(Memory), dst: Handle(Memory),
+                src_origin: Triple, dst_origin: Triple, region: Triple, src_row_pitch: Size,
+                src_slice_pitch: Size, dst_row_pitch: Size, dst_slice_pitch: Size,
+                num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer, handle: Pointer)
+                -> Status, CAPTURED;
+            280 clCommandCopyBufferToImageKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, src: Handle(Memory), dst: Handle(Memory),
+                src_offset: Size, dst_origin: Triple, region: Triple, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            281 clCommandCopyImageKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, src: Handle(Memory), dst: Handle(Memory),
+                src_origin: Triple, dst_origin: Triple, region: Triple, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            282 clCommandCopyImageToBufferKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, src: Handle(Memory), dst: Handle(Memory),
+                src_origin: Triple, region: Triple, dst_offset: Size, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            283 clCommandFillBufferKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, memory: Handle(Memory), pattern: Pointer,
+                pattern_size: Size, offset: Size, size: Size, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            284 clCommandFillImageKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, memory: Handle(Memory), color: Pointer, origin: Triple,
+                region: Triple, num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer,
+                handle: Pointer) -> Status, CAPTURED;
+            285 clCommandSVMMemcpyKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, dst_ptr: Pointer, src_ptr: Pointer, size: Size,
+                num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer, handle: Pointer)
+                -> Status, CAPTURED;
+            286 clCommandSVMMemFillKHR(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                properties: PropertyList, pointer: Pointer, pattern: Pointer, pattern_size: Size,
+                size: Size, num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer,
+                handle: Pointer) -> Status, CAPTURED;
+            // Before version 0.9.5 of cl_khr_command_buffer, these had no properties.
+            287 clCommandBarrierWithWaitListKHR_early(commands: Handle(CommandBuffer),
+                queue: Handle(Queue), num_sync_points: Uint, sync_points: Pointer,
+                sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            288 clCommandCopyBufferKHR_early(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                src: Handle(Memory), dst: Handle(Memory), src_offset: Size, dst_offset: Size,
+                size: Size, num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer,
+                handle: Pointer) -> Status, CAPTURED;
+            289 clCommandCopyBufferRectKHR_early(commands: Handle(CommandBuffer),
+                queue: Handle(Queue), src: Handle(Memory), dst: Handle(Memory), src_origin: Triple,
+                dst_origin: Triple, region: Triple, src_row_pitch: Size, src_slice_pitch: Size,
+                dst_row_pitch: Size, dst_slice_pitch: Size, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            290 clCommandCopyBufferToImageKHR_early(commands: Handle(CommandBuffer),
+                queue: Handle(Queue), src: Handle(Memory), dst: Handle(Memory), src_offset: Size,
+                dst_origin: Triple, region: Triple, num_sync_points: Uint, sync_points: Pointer,
+                sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            291 clCommandCopyImageKHR_early(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                src: Handle(Memory), dst: Handle(Memory), src_origin: Triple, dst_origin: Triple,
+                region: Triple, num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer,
+                handle: Pointer) -> Status, CAPTURED;
+            292 clCommandCopyImageToBufferKHR_early(commands: Handle(CommandBuffer),
+                queue: Handle(Queue), src: Handle(Memory), dst: Handle(Memory), src_origin: Triple,
+                region: Triple, dst_offset: Size, num_sync_points: Uint, sync_points: Pointer,
+                sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            293 clCommandFillBufferKHR_early(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                memory: Handle(Memory), pattern: Pointer, pattern_size: Size, offset: Size,
+                size: Size, num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer,
+                handle: Pointer) -> Status, CAPTURED;
+            294 clCommandFillImageKHR_early(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                memory: Handle(Memory), color: Pointer, origin: Triple, region: Triple,
+                num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer, handle: Pointer)
+                -> Status, CAPTURED;
+            295 clCommandSVMMemcpyKHR_early(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                dst_ptr: Pointer, src_ptr: Pointer, size: Size, num_sync_points: Uint,
+                sync_points: Pointer, sync_point: Pointer, handle: Pointer) -> Status, CAPTURED;
+            296 clCommandSVMMemFillKHR_early(commands: Handle(CommandBuffer), queue: Handle(Queue),
+                pointer: Pointer, pattern: Pointer, pattern_size: Size, size: Size,
+                num_sync_points: Uint, sync_points: Pointer, sync_point: Pointer, handle: Pointer)
+                -> Status, CAPTURED;
         }
     };
 }

@@ -126,6 +126,11 @@ impl Block {
         self.raw_bytes += event.words.len() * 8 + event.text.len();
     }
 
+    pub fn column_bytes(&self) -> usize {
+        self.text.len()
+            + self.lanes.iter().flatten().map(|column| column.bytes.len()).sum::<usize>()
+    }
+
     pub fn pack(self) -> Result<Vec<u8>> {
         let mut fields = vec![
             Field { tag: LANE_ORDER, bytes: self.lane_order },

@@ -5,6 +5,7 @@ mod chunk;
 mod frame;
 mod index;
 mod read;
+mod trim;
 mod write;
 
 pub(crate) use block::{Field, pack_record, unpack_record};

@@ -34,7 +34,7 @@ pub struct Writer {
     length: u64,
     hasher: blake3::Hasher,
     /// For each type of event, the number of the first that waits, and those that wait.
-    blocks: BTreeMap<FrameKind, (u64, Block)>,
+    pub(super) blocks: BTreeMap<FrameKind, (u64, Block)>,
     encoder: Encoder,
     stored: FxHashSet<ChunkHash>,
     index: Index,
@@ -56,8 +56,11 @@ impl Writer {
 
     /// Starts a trace in the empty `file`.
     pub fn create(file: File) -> Result<Writer> {
+        Writer::with_id(file, getrandom::u64().map_err(std::io::Error::other)?)
+    }
+
+    pub(super) fn with_id(file: File, marker: u64) -> Result<Writer> {
         file.lock()?;
-        let marker = getrandom::u64().map_err(std::io::Error::other)?;
         let mut writer = Writer::new(file, marker, 0);
         writer.write(&file_header(marker))?;
         writer.file.flush()?;
@@ -98,6 +101,11 @@ impl Writer {
         self.length
     }
 
+    /// The bytes of the events that wait for a flush, before packing.
+    pub fn waiting_bytes(&self) -> u64 {
+        self.blocks.values().map(|entry| entry.1.column_bytes()).sum::<usize>() as u64
+    }
+
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_all(bytes)?;
         self.hasher.update(bytes);
@@ -105,7 +113,13 @@ impl Writer {
         Ok(())
     }
 
-    fn frame(&mut self, kind: FrameKind, low: u64, high: u64, body: &[u8]) -> Result<()> {
+    pub(super) fn frame(
+        &mut self,
+        kind: FrameKind,
+        low: u64,
+        high: u64,
+        body: &[u8],
+    ) -> Result<()> {
         let length = body.len().try_into().map_err(std::io::Error::other)?;
         let frame = Frame { kind, offset: self.length, length, low, high };
         self.write(&frame.header(self.marker, body))?;
@@ -126,7 +140,7 @@ impl Writer {
         Ok(())
     }
 
-    fn write_blocks(&mut self) -> Result<()> {
+    pub(super) fn write_blocks(&mut self) -> Result<()> {
         let mut blocks = std::mem::take(&mut self.blocks);
         for (&kind, (first, block)) in blocks.iter_mut().filter(|entry| entry.1.1.events > 0) {
             let (events, marked) = (u64::from(block.events), u64::from(block.marked));
@@ -185,12 +199,21 @@ impl Writer {
         Ok(())
     }
 
-    /// Starts a segment, which shares no chunk with earlier ones. The caller follows it with a
-    /// checkpoint: the notes, objects and contents that are still live, as ordinary events.
+    /// Starts a segment, which shares no chunk with earlier ones. Its commands must not depend on
+    /// what earlier ones left in memory: each root is written whole before its first use.
     pub fn begin_segment(&mut self) -> Result<()> {
         self.write_blocks()?;
         self.stored.clear();
         self.frame(FrameKind::SEGMENT, 0, 0, &[])
+    }
+
+    /// The keys of the chunks written since the last flush.
+    pub(super) fn chunks_written(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.index
+            .frames
+            .iter()
+            .filter(|frame| frame.kind == FrameKind::CHUNK)
+            .map(|frame| (frame.low, frame.high))
     }
 
     /// Replaces the list of calls that are under way.
@@ -206,6 +229,11 @@ impl Writer {
         self.index.previous = offset;
         self.index.frames.clear();
         Ok(self.file.flush()?)
+    }
+
+    /// Waits until what has been flushed is on the disk.
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.file.get_ref().sync_data()?)
     }
 
     /// Describes all that a writer from [`Writer::create`] has written.

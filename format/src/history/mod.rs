@@ -95,6 +95,11 @@ impl<'t> History<'t> {
         platform(PlatformId) -> Platform: notes.platforms, "platform";
     }
 
+    /// The SVM and USM allocations.
+    pub fn allocations(&self) -> impl Iterator<Item = &Memory> {
+        self.memories.values().filter(|memory| memory.address != 0)
+    }
+
     /// The object that owns the bytes of `memory`.
     pub fn root(&self, memory: BufferId) -> Result<&Memory> {
         self.memory(self.memory(memory)?.root)

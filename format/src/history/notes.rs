@@ -24,6 +24,14 @@ pub struct Notes {
     pub unrecorded: BTreeSet<String>,
     /// Why parts of the run are missing.
     pub losses: Vec<String>,
+    /// Each loader's path, and how its calls were caught.
+    pub loaders: BTreeSet<(String, String)>,
+    /// The binaries that the program took of its builds.
+    pub exported: Vec<(BuildId, Blob)>,
+    /// What the program never released.
+    pub leaks: Vec<Leak>,
+    /// Commands that never reached a queue.
+    pub rejected: BTreeSet<CommandId>,
 }
 
 impl Notes {
@@ -43,11 +51,50 @@ impl Notes {
                 Ok(Note::Stack(stack)) => _ = notes.stacks.insert(stack.id, stack.frames),
                 Ok(Note::Unrecorded(function)) => _ = notes.unrecorded.insert(function),
                 Ok(Note::Loss(reason)) => notes.losses.push(reason),
+                Ok(Note::Loader { path, method }) => _ = notes.loaders.insert((path, method)),
+                Ok(Note::Exported { build, binaries }) => {
+                    notes.exported.extend(binaries.into_iter().map(|binary| (build, binary)))
+                }
+                Ok(Note::Leak(leak)) => notes.leaks.push(leak),
+                Ok(Note::Rejected(command)) => _ = notes.rejected.insert(command),
                 Err(error @ Error::Damaged(_)) => notes.losses.push(error.to_string()),
                 Err(error) => return Err(error),
             }
         }
         Ok(notes)
+    }
+
+    /// The earlier build that `build`'s binary was taken from, if the trace saw that.
+    pub fn origin(&self, build: &Build) -> Option<&Build> {
+        let Code::Binary(binaries) = &build.code else { return None };
+        let is_same = |a: &Blob, b: &Blob| {
+            a.size() == b.size() && !a.chunks().is_empty() && a.chunks() == b.chunks()
+        };
+        let found = self.exported.iter().find(|(id, exported)| {
+            *id < build.id && binaries.iter().any(|binary| is_same(binary, exported))
+        });
+        self.builds.get(&found?.0)
+    }
+
+    /// The builds from source that `build` is made of, through links and binaries. None if some
+    /// part of it has no source.
+    pub fn sources<'a>(&'a self, build: &'a Build) -> Option<Vec<(&'a Build, &'a Source)>> {
+        let (mut open, mut seen, mut found) = (vec![build], BTreeSet::new(), Vec::new());
+        while let Some(build) = open.pop() {
+            match &build.code {
+                _ if !seen.insert(build.id) => {}
+                Code::Source(source) => found.push((build, source)),
+                Code::Link(inputs) => open.extend(
+                    inputs
+                        .iter()
+                        .rev()
+                        .map(|id| self.builds.get(id))
+                        .collect::<Option<Vec<_>>>()?,
+                ),
+                _ => open.push(self.origin(build)?),
+            }
+        }
+        Some(found)
     }
 
     /// The frames of a stack; none if it was not taken.

@@ -38,6 +38,9 @@ impl<'h, I> Schedule<'h, I> {
     }
 
     fn admit(&mut self, command: Command) {
+        if self.history.notes.rejected.contains(&command.id) {
+            return;
+        }
         if command.waits.iter().any(|event| self.failed.contains(event)) {
             self.failed.insert(command.id);
             return;

@@ -67,6 +67,8 @@ structs! {
         pub tiles: Vec<Tile>,
         /// The work-items, by local linear id, whose records stop early for lack of room.
         pub truncated: Vec<u32>,
+        /// Whether a budget that the user chose halted some work-item.
+        pub is_rationed: bool,
     }
 
     /// Memory that one or more objects lie in: aliased arguments share one.

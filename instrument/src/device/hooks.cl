@@ -1,7 +1,7 @@
 /* What every back end shares: objects, guards, the budget and uniform barriers.
  *
  * This is OpenCL C 1.2 with 32-bit atomics. The instrumenter defines the CLRW_AT_* positions in
- * the control buffer, CLRW_SLOTS, CLRW_OFFSET_WORDS and CLRW_SITE_BITS before it. */
+ * the control buffer, CLRW_SLOTS, CLRW_ARENA, CLRW_OFFSET_WORDS and CLRW_SITE_BITS before it. */
 
 #if defined(__OPENCL_C_VERSION__) && __OPENCL_C_VERSION__ >= 120
 #define CLRW_STATIC static
@@ -46,6 +46,7 @@ typedef struct {
     clrw_object returned;
     volatile __local uint *ballots;
     uint polls, interval;
+    __local char *arena;
     __private clrw_slot *slots;
     uint stamp;
     /* 0, which the compiler does not know. */
@@ -53,6 +54,12 @@ typedef struct {
 } clrw_context;
 
 #define CLRW_C __private clrw_context *clrw_c
+
+#if CLRW_ARENA
+#define CLRW_DECLARE_ARENA __local long16 clrw_arena[CLRW_ARENA / 128]; clrw_c->arena = CLRW_HIDDEN(clrw_arena);
+#else
+#define CLRW_DECLARE_ARENA
+#endif
 
 /* A back end defines these. */
 CLRW_FUNCTION void clrw_on_begin(CLRW_C);
@@ -65,8 +72,9 @@ CLRW_FUNCTION ulong clrw_read_long(__global const uint *words)
     return upsample(words[1], words[0]);
 }
 
+#define CLRW_EXTENT(index, part) clrw_read_long(clrw_control + CLRW_AT_SIZES + 4 * (index) + 2 * (part))
 #define CLRW_ARGUMENT(id, pointer, index) \
-    CLRW_OBJECT(id, pointer, clrw_read_long(clrw_control + CLRW_AT_SIZES + 2 * (index)))
+    (CLRW_OBJECT(id, pointer, CLRW_EXTENT(index, 1)) - (clrw_object)(CLRW_EXTENT(index, 0), 0))
 
 CLRW_FUNCTION uint clrw_local_index(void)
 {
@@ -108,8 +116,8 @@ CLRW_STATIC clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, 
         return object;
     if (!address)
         return CLRW_NULL;
-    /* Literals are not registered, so only global memory is known to be all accounted for. */
-    object = space == CLRW_GLOBAL ? CLRW_UNKNOWN : (clrw_object)(0, ~0UL << 16 | 1);
+    /* Literals are not registered, nor are allocations that no argument points to. */
+    object = space == CLRW_GLOBAL && !clrw_c->control[CLRW_AT_OPEN] ? CLRW_UNKNOWN : (clrw_object)(0, ~0UL << 16 | 1);
     uint newest = 0;
     for (uint slot = 0; slot < CLRW_SLOTS; slot++) {
         if (!clrw_c->slots[slot].stamp || (space != CLRW_GENERIC && space != clrw_c->slots[slot].space))

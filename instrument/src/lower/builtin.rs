@@ -1,7 +1,7 @@
 //! Built-in functions that reach memory through a pointer.
 
 use super::{Lowerer, UNKNOWN, Value, sequence};
-use crate::ast::Node;
+use crate::ast::{Kind, Node};
 use crate::types::{Form, Scalar, Ty};
 use clrewind_format::Space;
 use clrewind_format::log::Hook;
@@ -121,7 +121,17 @@ impl Lowerer<'_> {
         let mut setup = Vec::new();
         let arguments: Vec<_> = node.inner[1..]
             .iter()
-            .map(|argument| (self.hoist(argument, &mut setup), self.types.of(argument)))
+            .map(|argument| {
+                // The compiler's own functions take pointers to no space, which can't be spelled.
+                let mut written = argument;
+                while name.starts_with("__builtin_")
+                    && written.kind == Kind::ImplicitCastExpr
+                    && matches!(&*written.name, "AddressSpaceConversion" | "BitCast" | "NoOp")
+                {
+                    written = &written.inner[0];
+                }
+                (self.hoist(written, &mut setup), self.types.of(written))
+            })
             .collect();
         let text = format!(
             "{name}({})",
@@ -132,12 +142,8 @@ impl Lowerer<'_> {
                 .join(", ")
         );
         let ty = self.types.of(node).unqualified();
-        Prepared {
-            setup,
-            arguments,
-            text,
-            result: (ty.form != Form::Void).then(|| (self.temporary(&ty), ty)),
-        }
+        let has_result = ty.form != Form::Void && !name.starts_with("__builtin_mem");
+        Prepared { setup, arguments, text, result: has_result.then(|| (self.temporary(&ty), ty)) }
     }
 
     fn transfer(
@@ -242,7 +248,13 @@ impl Lowerer<'_> {
     /// Any other function: whatever it may have written is unknown from here on.
     fn clobbering(&mut self, node: &Node, name: &str, may_write: impl Fn(&Ty) -> bool) -> Value {
         let (call, mut hooks) = (self.prepare(node, name), Vec::new());
-        for (pointer, ty) in call.arguments.iter().filter(|argument| may_write(&argument.1)) {
+        let is_copy = name.starts_with("__builtin_mem");
+        for (pointer, ty) in call
+            .arguments
+            .iter()
+            .take(if is_copy { 1 } else { usize::MAX })
+            .filter(|argument| may_write(&argument.1))
+        {
             let element = ty.pointee().unwrap_or(ty);
             let size = self.types.size(element);
             let bytes = match (name, &call.arguments[..]) {
@@ -255,6 +267,7 @@ impl Lowerer<'_> {
                     "async_work_group_copy" | "async_work_group_strided_copy",
                     [_, _, (count, _), ..],
                 ) => format!("{} * {size}", count.text),
+                (_, [.., (count, _)]) if is_copy => count.text.clone(),
                 _ if name.starts_with("atomic_") => size.to_string(),
                 _ => "~0UL".into(),
             };

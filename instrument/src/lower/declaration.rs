@@ -69,13 +69,14 @@ impl Lowerer<'_> {
 
     /// Emits the text in `span`, which declares `children`, and then their hooks.
     fn declare_all(&mut self, children: &[Node], specifiers: &str, span: Range<usize>) {
-        let (mut edits, mut assertions) = (Vec::new(), String::new());
+        let (mut edits, mut assertions, mut is_in_arena) = (Vec::new(), String::new(), false);
         for child in children {
             assertions += &self.types.declare(child);
             if child.kind != Kind::VarDecl {
                 continue;
             }
             let variable = self.declare(child, Role::Local);
+            is_in_arena |= variable.ty.space() == Space::Local && self.function.id.0 != 0;
             if let Some(shadow) = &variable.shadow {
                 self.active(format!("clrw_object {shadow} = CLRW_NULL;"));
             }
@@ -102,10 +103,12 @@ impl Lowerer<'_> {
             }
             edits.extend(init.span().map(|span| (span, value.text)));
         }
-        self.active(format!(
-            "{specifiers}{};\n{assertions}",
-            self.spliced_span(span, edits).trim_end_matches(';')
-        ));
+        if !is_in_arena {
+            self.active(format!(
+                "{specifiers}{};\n{assertions}",
+                self.spliced_span(span, edits).trim_end_matches(';')
+            ));
+        }
         children
             .iter()
             .filter(|child| child.kind == Kind::VarDecl)

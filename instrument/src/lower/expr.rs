@@ -136,14 +136,17 @@ impl Lowerer<'_> {
         matches!(self.types.of(node).form, Form::Vector(..))
     }
 
-    /// `sizeof` and its like. A call inside one would name a function that is no longer there.
+    /// `sizeof` and its like. What its operand names may no longer be there.
     fn unevaluated(&mut self, node: &Node) -> Value {
-        let mut calls = false;
-        node.inner
-            .iter()
-            .for_each(|operand| operand.walk(&mut |inner| calls |= inner.kind == Kind::CallExpr));
+        let mut is_gone = false;
+        let is_local = |inner: &Node| {
+            inner.kind == Kind::DeclRefExpr && inner.ty.qual_type.contains("__local")
+        };
+        node.inner.iter().for_each(|operand| {
+            operand.walk(&mut |inner| is_gone |= inner.kind == Kind::CallExpr || is_local(inner))
+        });
         Value::plain(match &node.inner[..] {
-            [operand] if calls => {
+            [operand] if is_gone => {
                 format!("{}({})", node.name, self.types.of(operand).unqualified().declare(""))
             }
             _ => self.text(node).into(),
@@ -159,6 +162,9 @@ impl Lowerer<'_> {
             );
         };
         let (from, to) = (self.types.of(pointer), self.types.of(node));
+        if to.pointee().is_none_or(|target| target.space.is_none()) {
+            return Value { text: value.text, object: Some(object) };
+        }
         let (before, after) = (self.temporary(&from), self.temporary(&to));
         let text = format!(
             "({before} = ({}), {after} = ({}){before})",

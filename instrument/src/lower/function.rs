@@ -237,7 +237,7 @@ impl Lowerer<'_> {
         }
         if is_kernel {
             self.all("clrw_context clrw_state; CLRW_C = &clrw_state; clrw_slot clrw_slots[CLRW_SLOTS + 1];".into());
-            self.all("clrw_begin(clrw_c, clrw_control, clrw_slots);".into());
+            self.all("clrw_begin(clrw_c, clrw_control, clrw_slots); CLRW_DECLARE_ARENA".into());
             if self.program.is_convergent(function) {
                 self.all("__local uint clrw_ballots[4]; uint clrw_skip = 0; clrw_open_polls(clrw_c, CLRW_HIDDEN(clrw_ballots));".into());
             }

@@ -181,12 +181,14 @@ impl Lowerer<'_> {
         if variable.ty.space() == Space::Local {
             let pointer = Ty::from(Form::Pointer(variable.ty.clone().into()));
             let name = format!("clrw_l{}", variable.id);
-            self.all(format!(
-                "{} = ({})CLRW_HIDDEN({});",
-                pointer.declare(&name),
-                pointer.declare(""),
-                variable.name
-            ));
+            let memory = if self.function.id.0 == 0 {
+                format!("CLRW_HIDDEN({})", variable.name)
+            } else {
+                let offset = self.arena_bytes;
+                self.arena_bytes += self.types.size(&variable.ty).next_multiple_of(128);
+                format!("(clrw_c->arena + {offset})")
+            };
+            self.all(format!("{} = ({}){memory};", pointer.declare(&name), pointer.declare("")));
             variable.name = format!("(*{name})");
             self.variables.insert(node.id, variable.clone());
         }
@@ -199,6 +201,11 @@ impl Lowerer<'_> {
             Space::Private if has_value => {
                 let layout = self.layout(ty, &[]);
                 let site = self.site(Hook::Write { variable: *id, offset: 0, layout });
+                // PoCL 3.1 shares a struct argument among work-items once its address is taken.
+                let copy = (node.kind == Kind::ParmVarDecl && ty.is_aggregate())
+                    .then(|| self.temporary(ty));
+                copy.iter().for_each(|copy| self.active(format!("{copy} = {name};")));
+                let name = copy.as_ref().unwrap_or(name);
                 self.with_value(
                     &format!("CLRW_WRITE({site}"),
                     name,

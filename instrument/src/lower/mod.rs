@@ -73,6 +73,8 @@ struct Lowerer<'a> {
     names: u32,
     /// The objects that a pointer of unknown origin is looked up among.
     slots: u32,
+    /// The local memory of kernels that this one calls, which only it can declare.
+    arena_bytes: u64,
     arguments: Vec<Option<ObjectId>>,
     /// The first construct that could not be rewritten.
     failure: Option<Error>,
@@ -110,6 +112,7 @@ pub fn lower(
         out: Vec::new(),
         names: 0,
         slots: 0,
+        arena_bytes: 0,
         arguments: Vec::new(),
         failure: None,
     };
@@ -151,9 +154,10 @@ impl<'a> Lowerer<'a> {
 
         let looks_up = code.contains(UNKNOWN) || code.contains("CLRW_POINTER_IN_BYTES");
         let source = format!(
-            "{}#define CLRW_SLOTS {}\n#define CLRW_OFFSET_WORDS {}\n#define CLRW_SITE_BITS {SITE_BITS}\n{}{}\n{code}",
+            "{}#define CLRW_SLOTS {}\n#define CLRW_ARENA {}\n#define CLRW_OFFSET_WORDS {}\n#define CLRW_SITE_BITS {SITE_BITS}\n{}{}\n{code}",
             control::positions(self.arguments.len()),
             if looks_up { self.slots.max(1) } else { 0 },
+            self.arena_bytes,
             self.table.offset_words,
             include_str!("../device/hooks.cl"),
             include_str!("../device/log.cl"),

@@ -84,6 +84,11 @@ impl<'a> Program<'a> {
         let mut visited = vec![false; functions.len()];
         program.mark_function(0, &mut visited);
         functions.iter().for_each(|function| program.find_uses(function, false));
+        for global in tree.inner.iter().rev().filter(|node| node.kind == Kind::VarDecl) {
+            if program.used.contains(&global.id) {
+                program.find_uses(global, false);
+            }
+        }
         Some(program)
     }
 

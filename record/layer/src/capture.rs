@@ -5,7 +5,7 @@
 //! the program that, before the program gets control back. A snapshot lands in the layer's own
 //! memory, and is also captured from a callback, so that it survives a crash soon after.
 
-use crate::driver::{Driver, invoke};
+use crate::driver::{Driver, call_back};
 use crate::host::{Ptr, address, out};
 use crate::intercept::Call;
 use crate::memory::Memory;
@@ -16,6 +16,26 @@ use clrewind_wire::Message;
 use opencl_sys as cl;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
+
+thread_local! {
+    static IN_CALLBACK: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+/// Whether this thread is in one of the program's callbacks, where waiting is not allowed.
+pub fn is_in_callback() -> bool {
+    IN_CALLBACK.get()
+}
+
+/// Why a snapshot is taken.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// To show what this command starts with.
+    Before(CommandId),
+    /// To show what the call's command leaves.
+    After,
+    /// As the data of this write, without which nothing after it could be replayed.
+    Data(CommandId),
+}
 
 /// Where the bytes arrive.
 pub enum Place {
@@ -40,9 +60,10 @@ struct Pending {
     capture: Capture,
     /// The program's memory that a read fills.
     filling: Option<Range<u64>>,
-    is_snapshot: bool,
-    /// Whether it is the data of a write, without which nothing after it could be replayed.
-    is_only_copy: bool,
+    /// None for the program's own read.
+    purpose: Option<Purpose>,
+    /// Whether the host could store to what it reads, once the command before it is done.
+    is_exposed: bool,
     /// Taken by whoever captures it; others wait here until that is done.
     place: Mutex<Option<Place>>,
 }
@@ -117,7 +138,7 @@ pub fn forget(recorder: &Recorder, command: CommandId) -> bool {
 pub fn reveal(recorder: &Recorder, awaited: &[CommandId]) {
     let mut stalled = Vec::new();
     for pending in matching(recorder, |_| true) {
-        if pending.is_snapshot
+        if pending.purpose.is_some()
             && awaited.contains(&pending.capture.command)
             && !recorder.state().queues.awaits_user()
         {
@@ -137,9 +158,10 @@ pub fn reveal(recorder: &Recorder, awaited: &[CommandId]) {
 /// them. If it waits for the snapshot's command anyway, it waits for the snapshot too. Otherwise
 /// that would order the program's commands and hide its races, so the snapshot is withdrawn.
 pub fn protect(call: &mut Call, targets: &[Memory]) {
-    let (queue, in_order) = (call.args[0], call.recorder.state().queues.is_in_order(call.args[0]));
+    let (queue, in_order) =
+        (call.queue_handle, call.recorder.state().queues.is_in_order(call.queue_handle));
     let at_risk = |pending: &Pending| {
-        pending.is_snapshot
+        pending.purpose.is_some()
             && !(in_order && pending.queue == queue)
             && targets.iter().any(|target| target.described.root == pending.root)
     };
@@ -149,7 +171,7 @@ pub fn protect(call: &mut Call, targets: &[Memory]) {
         if call.waits.contains(&pending.capture.command) {
             call.driver.call(clFlush, &[pending.queue]);
             call.also_wait(Retained(pending));
-        } else if !pending.is_only_copy {
+        } else if !matches!(pending.purpose, Some(Purpose::Data(_))) {
             call.recorder.send(&Message::Capture(pending.capture.clone()));
         }
     }
@@ -161,16 +183,18 @@ fn expect(
     capture: Capture,
     event: u64,
     place: Place,
+    purpose: Option<Purpose>,
 ) -> Arc<Pending> {
-    let (filling, is_snapshot) = match place {
-        Place::Host { pointer, rows, mapped, .. } => {
-            ((!mapped).then(|| span(pointer, rows)), false)
-        }
-        Place::Staging(_) => (None, true),
+    let filling = if let Place::Host { pointer, rows, mapped: false, .. } = place {
+        Some(span(pointer, rows))
+    } else {
+        None
     };
     let (driver, queue, root, place) =
-        (call.driver, call.args[0], memory.described.root, Mutex::new(Some(place)));
-    let is_only_copy = call.position("memory").is_some();
+        (call.driver, call.queue_handle, memory.described.root, Mutex::new(Some(place)));
+    let mut state = call.recorder.state();
+    let is_exposed = purpose == Some(Purpose::After)
+        && state.memories.root(memory).is_some_and(|root| root.is_shared);
     let pending = Arc::new(Pending {
         driver,
         event,
@@ -178,12 +202,40 @@ fn expect(
         root,
         capture,
         filling,
-        is_snapshot,
-        is_only_copy,
+        purpose,
+        is_exposed,
         place,
     });
-    call.recorder.state().captures.0.push(pending.clone());
+    state.captures.0.push(pending.clone());
     pending
+}
+
+/// The program has asked how an event stands.
+pub fn reveal_to_poll(call: &Call) {
+    if !call.recorder.state().captures.0.is_empty() {
+        let status = call.driver.number(
+            clGetEventInfo,
+            &[call.args[0]],
+            cl::CL_EVENT_COMMAND_EXECUTION_STATUS,
+        );
+        let command =
+            CommandId(call.recorder.state().id(clrewind_format::api::Class::Event, call.args[0]));
+        reveal(
+            call.recorder,
+            Some(command).filter(|_| status == Some(0) && !is_in_callback()).as_slice(),
+        );
+    }
+}
+
+/// Waits until no snapshot reads `root`.
+pub fn finish_snapshots_of(recorder: &Recorder, root: BufferId) {
+    let commands: Vec<_> = matching(recorder, |pending| pending.root == root)
+        .iter()
+        .map(|pending| pending.capture.command)
+        .collect();
+    if !commands.is_empty() && !is_in_callback() {
+        reveal(recorder, &commands);
+    }
 }
 
 /// Captures what the program's own read or map brings, now or when it has arrived.
@@ -199,7 +251,7 @@ pub fn read_back(call: &Call, memory: &Memory, region: Region, place: Place) {
         place.send(call.recorder, &capture);
     } else if let Some(event) = call.event() {
         call.driver.call(clRetainEvent, &[event]);
-        expect(call, memory, capture, event, place);
+        expect(call, memory, capture, event, place, None);
     }
 }
 
@@ -211,7 +263,8 @@ fn enqueue_read(
     target: &mut [u8],
     waits: &[u64],
 ) -> Option<u64> {
-    let (driver, queue, handle) = (call.driver, call.args[0], memory.handle);
+    let (driver, queue, handle) =
+        (memory.copier.map_or(call.driver, |copier| copier.0), call.queue_handle, memory.handle);
     let enqueue = |func, args: &[u64], waits: &[u64]| {
         let mut event = 0u64;
         let tail = [
@@ -226,6 +279,9 @@ fn enqueue_read(
     let (size, target, is_image) =
         (target.len() as u64, out(target), memory.described.image.is_some());
     let (row_pitch, slice_pitch) = (region.row_pitch, region.slice_pitch);
+    if let Some((_, copy)) = memory.copier {
+        return enqueue(copy, &[0, target, handle + region.origin[0], size], waits);
+    }
     if memory.described.flags & (cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_WRITE_ONLY) == 0 {
         return match region.extent {
             _ if is_image => {
@@ -264,7 +320,7 @@ pub fn snapshot(
     call: &Call,
     memory: &Memory,
     region: Region,
-    before: bool,
+    purpose: Purpose,
     waits: &[u64],
 ) -> Option<Retained> {
     extern "C" fn arrived(_: u64, status: i32, pending: *const Pending) {
@@ -276,13 +332,14 @@ pub fn snapshot(
     }
     let mut bytes = vec![0; region.rows(&memory.described)?.bytes() as usize];
     let event = enqueue_read(call, memory, &region, &mut bytes, waits)?;
-    let pending = expect(
-        call,
-        memory,
-        Capture { command: call.command, before, region, data: None },
-        event,
-        Place::Staging(bytes),
-    );
+    let command = if let Purpose::Before(command) | Purpose::Data(command) = purpose {
+        command
+    } else {
+        call.command
+    };
+    let capture =
+        Capture { command, before: matches!(purpose, Purpose::Before(_)), region, data: None };
+    let pending = expect(call, memory, capture, event, Place::Staging(bytes), Some(purpose));
     let leaked = address(Arc::into_raw(pending.clone()));
     call.driver.call(
         clSetEventCallback,
@@ -306,9 +363,17 @@ pub fn wrap_callback(call: &mut Call) {
         // SAFETY: `wrap_callback` leaked the box for this call, which the driver makes once.
         let [function, user_data] = *unsafe { Box::from_raw(wrapped) };
         if let Some(recorder) = Recorder::get() {
-            recorder.guard(|| reveal(recorder, &[]));
+            recorder.guard(|| {
+                reveal(recorder, &[]);
+                // The program may now store to shared memory, and here nothing may be waited for.
+                matching(recorder, |pending| pending.is_exposed)
+                    .iter()
+                    .for_each(|pending| recorder.send(&Message::Capture(pending.capture.clone())));
+            });
         }
-        invoke(function, &[args, &[user_data]].concat());
+        let was_inside = IN_CALLBACK.replace(true);
+        call_back(function, &[args, &[user_data]].concat());
+        IN_CALLBACK.set(was_inside);
     }
     extern "C" fn on_event(event: u64, status: i32, wrapped: *mut [u64; 2]) {
         forward(wrapped, &[event, status as u64]);

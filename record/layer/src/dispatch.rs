@@ -1,15 +1,17 @@
 //! Kernel arguments, launches, the snapshots around them, and their completions.
 
-use crate::capture;
+use crate::capture::{self, Purpose};
 use crate::driver::Driver;
 use crate::host::Ptr;
 use crate::intercept::{Call, Plan};
 use crate::memory::Memory;
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, State};
+use crate::transfer::Transfer;
+use crate::{program, seed};
 use clrewind_format::api::{Class, Func};
 use clrewind_format::words::little_endian;
 use clrewind_format::*;
-use clrewind_wire::{Message, Snapshots};
+use clrewind_wire::{Counter, Message, Snapshots};
 use opencl_sys as cl;
 
 /// However small its buffers, a dispatch's snapshots cost this much of the budget, for their time.
@@ -18,51 +20,60 @@ const LEAST_COST: u64 = 128 << 10;
 /// A kernel should not change a read-only buffer. Up to this size, a snapshot makes sure.
 const DOUBTED_BYTES: u64 = 1 << 20;
 
-/// Stores an argument of the call's kernel, with the handle if it is memory.
-pub fn remember(call: &Call, arg: Arg, handle: u64) {
+/// Stores an argument of the call's kernel, with the handle of any memory.
+pub fn remember(call: &Call, arg: (Arg, u64)) {
     let mut state = call.recorder.state();
     if let Some(slot) = state
         .kernels
         .get_mut(&call.args[0])
         .and_then(|kernel| kernel.args.get_mut(call.args[1] as usize))
     {
-        *slot = (arg, handle);
+        *slot = arg;
     }
+}
+
+/// The argument that `size` bytes at `value` are, and the number that they spell.
+pub fn argument(state: &State, param: Option<&Param>, size: u64, value: u64) -> (Arg, u64) {
+    let bytes = Ptr(value).bytes(size);
+    let bits = little_endian(bytes);
+    // A handle is also a valid 8-byte number. The parameter's type decides where it is known.
+    let is_number = || param.is_some_and(crate::signature::is_number);
+    let arg = match (bytes.len() == 8)
+        .then(|| (state.memories.get(bits), state.id(Class::Sampler, bits)))
+    {
+        _ if value == 0 => Arg::Local(size),
+        Some((Some(memory), _)) if !is_number() => Arg::Memory(memory.described.id),
+        Some((_, sampler @ 1..)) if !is_number() => Arg::Sampler(SamplerId(sampler)),
+        _ => Arg::Value(bytes.into()),
+    };
+    (arg, bits)
 }
 
 pub fn set_argument(call: &mut Call) {
     let [kernel, index, size, value, ..] = call.args;
-    let bytes = Ptr(value).bytes(size);
-    let bits = little_endian(bytes);
-    // A handle is also a valid 8-byte number. The parameter's type decides where it is known.
-    let (memory, sampler) = match bytes.len() {
-        8 => {
-            let state = call.recorder.state();
-            let param =
-                state.kernels.get(&kernel).and_then(|kernel| kernel.params.get(index as usize));
-            let id = |class| {
-                if param.is_some_and(crate::signature::is_number) {
-                    0
-                } else {
-                    state.id(class, bits)
-                }
-            };
-            (state.memories.get(bits).map_or(0, |_| id(Class::Memory)), id(Class::Sampler))
-        }
-        _ => (0, 0),
+    let arg = {
+        let state = call.recorder.state();
+        argument(
+            &state,
+            state
+                .kernels
+                .get(&kernel)
+                .and_then(|kernel| kernel.described.params.get(index as usize)),
+            size,
+            value,
+        )
     };
-    let arg;
-    (arg, call.argument) = match (memory, sampler) {
-        _ if value == 0 => (Arg::Local(size), [0, 0]),
-        (0, 0) => (Arg::Value(bytes.into()), [0, bits]),
-        (0, _) => (Arg::Sampler(SamplerId(sampler)), [1 + Class::Sampler as u64, sampler]),
-        _ => (Arg::Memory(BufferId(memory)), [1 + Class::Memory as u64, memory]),
+    call.argument = match &arg {
+        (Arg::Memory(id), _) => [1 + Class::Memory as u64, id.0],
+        (Arg::Sampler(id), _) => [1 + Class::Sampler as u64, id.0],
+        (_, bits) => [0, *bits],
     };
-    remember(call, arg, bits);
+    remember(call, arg);
 }
 
-fn range(call: &Call) -> NdRange {
-    let [_, _, count, offset, global, local, ..] = call.args;
+/// The range of a call whose kernel is argument `at`.
+fn range(call: &Call, at: usize) -> NdRange {
+    let [count, offset, global, local] = [1, 2, 3, 4].map(|after| call.args[at + after]);
     match call.func {
         Func::clEnqueueTask => {
             NdRange { dimensions: 1, offset: [0; 3], global: [1; 3], local: Some([1; 3]) }
@@ -77,44 +88,164 @@ fn range(call: &Call) -> NdRange {
     }
 }
 
-/// Records the dispatch before the driver sees it, since it may never return.
-pub fn before(call: &mut Call) {
-    let mut memories = Vec::<Memory>::new();
-    let (kernel, args) = {
-        let state = call.recorder.state();
-        let Some(kernel) = state.kernels.get(&call.args[1]) else { return };
-        let arg = |(arg, handle): &(Arg, u64)| match (arg, state.memories.get(*handle)) {
-            (Arg::Memory(id), Some(memory)) if memory.described.id == *id => {
-                memories
-                    .extend(memories.iter().all(|seen| seen.handle != *handle).then_some(memory));
-                arg.clone()
-            }
-            // It was released after it was set.
-            (Arg::Memory(_), _) => Arg::Unrecorded,
-            _ => arg.clone(),
-        };
-        (kernel.id, kernel.args.iter().map(arg).collect())
-    };
-    memories.iter().for_each(|memory| notice_host_stores(call, memory));
-    call.emit(Op::Dispatch(Dispatch {
-        id: DispatchId(0),
-        kernel,
-        stack: call.stack,
-        range: range(call),
-        args,
-    }));
-    call.demand_event();
-    capture::protect(call, &memories);
+/// A kernel with its arguments and range fixed, for later.
+pub struct Bound {
+    pub kernel: program::Kernel,
+    pub range: NdRange,
+}
 
-    let (inputs, outputs) = choose_snapshots(call, &memories);
-    if let Some(waits) = (!inputs.is_empty()).then(|| call.passed_waits()).flatten() {
-        let in_order = call.recorder.state().queues.is_in_order(call.args[0]);
-        for memory in &inputs {
-            let taken = capture::snapshot(call, memory, memory.described.whole(), true, &waits);
-            taken.filter(|_| !in_order).into_iter().for_each(|taken| call.also_wait(taken));
+impl Bound {
+    pub fn new(call: &Call, at: usize) -> Option<Bound> {
+        Some(Bound {
+            kernel: call.recorder.state().kernels.get(&call.args[at])?.clone(),
+            range: range(call, at),
+        })
+    }
+}
+
+/// What one call is about to enqueue. The last operation is the call's own command.
+#[derive(Default)]
+pub struct Work {
+    pub ops: Vec<Op>,
+    memories: Vec<Memory>,
+}
+
+impl Work {
+    fn add_memory(&mut self, memory: Memory) {
+        match self.memories.iter_mut().find(|seen| seen.handle == memory.handle) {
+            Some(seen) => seen.described.flags &= memory.described.flags | !cl::CL_MEM_READ_ONLY,
+            None => self.memories.push(memory),
         }
     }
-    call.plan = Plan::Dispatch(outputs);
+
+    pub fn add_transfer(&mut self, transfer: &Transfer) {
+        let mut target = transfer.target;
+        target.described.flags &= !cl::CL_MEM_READ_ONLY;
+        transfer.source.into_iter().chain([target]).for_each(|memory| self.add_memory(memory));
+        self.ops.push(transfer.op.clone());
+    }
+
+    pub fn add_dispatch(
+        &mut self,
+        call: &Call,
+        state: &State,
+        kernel: &program::Kernel,
+        range: NdRange,
+    ) {
+        let arg = |(arg, handle): &(Arg, u64)| {
+            let (id, memory) = match arg {
+                Arg::Memory(id) => (id, state.memories.get(*handle)),
+                Arg::Pointer { memory, .. } => {
+                    (memory, state.memories.allocations.get(handle).copied())
+                }
+                _ => return arg.clone(),
+            };
+            // It may have been released after it was set.
+            memory.filter(|memory| memory.described.id == *id).map_or(Arg::Unrecorded, |memory| {
+                self.add_memory(memory);
+                arg.clone()
+            })
+        };
+        let args: Vec<_> = kernel.args.iter().map(arg).collect();
+        let mut dispatch = Dispatch {
+            id: DispatchId(0),
+            kernel: kernel.described.id,
+            stack: call.stack,
+            range,
+            args,
+            indirect: Vec::new(),
+        };
+        // CPU drivers follow pointers whether they were declared or not, so every allocation counts.
+        if !state.memories.allocations.is_empty()
+            && (kernel.is_indirect || kernel.may_hold_pointers())
+        {
+            let direct: Vec<_> = dispatch.memories().map(|known| known.1).collect();
+            for memory in state.memories.allocations.values().filter(|memory| {
+                memory.context == kernel.context && !direct.contains(&memory.described.id)
+            }) {
+                dispatch.indirect.push(memory.described.id);
+                self.add_memory(*memory);
+            }
+        }
+        if call.is_recorded && call.recorder.session.settings().is_selective() {
+            call.recorder.send(&Message::Object(Object::Kernel(Kernel::clone(&kernel.described))));
+        }
+        self.ops.push(Op::Dispatch(dispatch));
+    }
+}
+
+/// What is left to do once the driver has taken the work.
+pub struct Launch {
+    dispatches: Vec<CommandId>,
+    /// The memory to snapshot afterwards.
+    outputs: Vec<Memory>,
+}
+
+pub fn before(call: &mut Call) {
+    let mut work = Work::default();
+    {
+        let state = call.recorder.state();
+        let Some(kernel) = state.kernels.get(&call.args[1]) else { return };
+        work.add_dispatch(call, &state, kernel, range(call, 1));
+    }
+    submit(call, work);
+}
+
+/// Records work before the driver sees it, since the call may never return.
+pub fn submit(call: &mut Call, Work { ops, memories }: Work) {
+    let (recorder, count) = (call.recorder, ops.len());
+    capture::protect(call, &memories);
+    seed::before_use(call, &memories, None);
+    if call.is_recorded {
+        memories.iter().for_each(|memory| notice_host_stores(call, memory));
+    }
+    let (mut first, mut dispatches) = (None, Vec::with_capacity(1));
+    for (at, mut op) in ops.into_iter().enumerate() {
+        let is_dispatch = matches!(op, Op::Dispatch(_));
+        if let (Op::Dispatch(dispatch), true) =
+            (&mut op, recorder.session.settings().is_selective())
+        {
+            dispatch.id =
+                DispatchId(recorder.session.last(Counter::Dispatch) + dispatches.len() as u64);
+        }
+        let id = if at + 1 < count {
+            call.emit_besides(op)
+        } else {
+            call.emit(op);
+            call.command
+        };
+        first.get_or_insert(id);
+        dispatches.extend(is_dispatch.then_some(id));
+    }
+    let (inputs, outputs) =
+        if call.is_recorded { choose_snapshots(call, &memories) } else { Default::default() };
+    call.plan = Plan::Launch(Launch { dispatches, outputs });
+    if !call.is_recorded {
+        return;
+    }
+    call.demand_event();
+    if let (Some(first), Some(waits)) =
+        (first, (!inputs.is_empty()).then(|| call.passed_waits()).flatten())
+    {
+        for memory in &inputs {
+            let taken = capture::snapshot(
+                call,
+                memory,
+                memory.described.whole(),
+                Purpose::Before(first),
+                &waits,
+            );
+            taken.into_iter().for_each(|taken| call.wait_if_unordered(taken));
+        }
+    }
+    if recorder.session.settings().sync {
+        // With the queue empty, this is the one dispatch that can take the machine down.
+        if !recorder.state().queues.awaits_user() && !capture::is_in_callback() {
+            call.driver.call(Func::clFinish, &[call.queue_handle]);
+            capture::reveal(recorder, &[]);
+        }
+        recorder.sync();
+    }
 }
 
 /// On some drivers a kernel sees what the program stored, unmapped, in `CL_MEM_USE_HOST_PTR` memory.
@@ -153,10 +284,11 @@ fn choose_snapshots(call: &Call, memories: &[Memory]) -> (Vec<Memory>, Vec<Memor
     {
         outputs.extend(memories.iter().filter(is_output));
         inputs.extend(memories.iter().filter(|memory| {
-            state
-                .memories
-                .root(memory)
-                .is_some_and(|root| root.stale || (root.uses_host_memory && root.host.is_none()))
+            state.memories.root(memory).is_some_and(|root| {
+                root.stale
+                    || (root.memory.described.flags & cl::CL_MEM_USE_HOST_PTR != 0
+                        && root.host.is_none())
+            })
         }));
         if !state.snapshot_budget.allows(mode, cost(&mut inputs.iter())) {
             inputs.clear();
@@ -165,7 +297,7 @@ fn choose_snapshots(call: &Call, memories: &[Memory]) -> (Vec<Memory>, Vec<Memor
     for memory in memories {
         let Some(root) = state.memories.root(memory) else { continue };
         let among = |chosen: &[Memory]| chosen.iter().any(|other| other.handle == memory.handle);
-        let is_whole = memory.described.size == root.size;
+        let is_whole = memory.described.size == root.memory.described.size;
         if memory.described.is_writable() {
             root.stale = !among(&outputs) || (root.stale && !is_whole);
             root.host = None;
@@ -194,16 +326,35 @@ pub fn after(call: &mut Call) {
             }));
         });
     }
-    let (Plan::Dispatch(outputs), Some(event)) = (std::mem::take(&mut call.plan), call.event())
-    else {
+    extern "C" fn all_completed(_: u64, status: i32, commands: *mut Vec<CommandId>) {
+        // SAFETY: `after` leaked the list for this call, which the driver makes once.
+        for command in *unsafe { Box::from_raw(commands) } {
+            Recorder::get().inspect(|recorder| {
+                recorder.send(&Message::Completion(Completion {
+                    command,
+                    status,
+                    start: 0,
+                    duration: None,
+                }))
+            });
+        }
+    }
+    let Plan::Launch(Launch { dispatches, outputs }) = std::mem::take(&mut call.plan) else {
         return;
     };
-    let ticket = call.command.0 << 8 | call.driver.0 as u64;
-    call.driver.call(
-        Func::clSetEventCallback,
-        &[event, cl::CL_COMPLETE as u64, completed as *const () as u64, ticket],
-    );
+    if call.recorder.session.settings().is_selective() {
+        dispatches.iter().for_each(|_| _ = call.recorder.session.next(Counter::Dispatch));
+    }
+    let Some(event) = call.event().filter(|_| call.is_recorded) else { return };
+    let (callback, ticket) = match dispatches[..] {
+        [only] if only == call.command => {
+            (completed as *const (), only.0 << 8 | call.driver.0 as u64)
+        }
+        _ => (all_completed as *const (), crate::host::out(Box::into_raw(Box::new(dispatches)))),
+    };
+    call.driver
+        .call(Func::clSetEventCallback, &[event, cl::CL_COMPLETE as u64, callback as u64, ticket]);
     for memory in &outputs {
-        capture::snapshot(call, memory, memory.described.whole(), false, &[event]);
+        capture::snapshot(call, memory, memory.described.whole(), Purpose::After, &[event]);
     }
 }

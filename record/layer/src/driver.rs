@@ -4,12 +4,30 @@ use crate::host::out;
 use clrewind_format::api::{FIRST_EXTENSION, Func};
 use clrewind_format::c_text;
 use clrewind_format::words::little_endian;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// How many function tables there can be: one for each loader in the process, and one for each
+/// How many function tables there can be: one for each loader or patched driver, and one for each
 /// platform whose extension functions the program asked for.
-pub const DRIVERS: usize = 8;
+pub const DRIVERS: usize = 16;
+
+thread_local! {
+    static IS_BELOW: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside a driver. A call from there is the driver's own, or is one that
+/// the layer has seen already.
+pub fn is_below() -> bool {
+    IS_BELOW.get()
+}
+
+/// Calls the program back from inside a driver.
+pub fn call_back(function: u64, args: &[u64]) {
+    let was_below = IS_BELOW.replace(false);
+    invoke(function, args);
+    IS_BELOW.set(was_below);
+}
 
 const SLOTS: usize = FIRST_EXTENSION as usize + 64;
 
@@ -33,6 +51,15 @@ impl Driver {
         Some(Driver(index))
     }
 
+    /// The start of what a `clGet…Info` `function` that is in no table says of `object`.
+    pub fn ask_once(function: u64, object: u64, name: u32) -> [u8; 1024] {
+        let mut answer = [0; 1024];
+        let was_below = IS_BELOW.replace(true);
+        invoke(function, &[object, name.into(), answer.len() as u64, out(&mut answer), 0]);
+        IS_BELOW.set(was_below);
+        answer
+    }
+
     pub fn duplicate(self) -> Option<Driver> {
         Driver::new(TABLES[self.0].iter().map(|slot| slot.load(Acquire)))
     }
@@ -46,7 +73,12 @@ impl Driver {
     pub fn call(self, func: Func, args: &[u64]) -> u64 {
         match TABLES[self.0][func as usize].load(Acquire) {
             0 => opencl_sys::CL_INVALID_OPERATION as u64,
-            function => invoke(function, args),
+            function => {
+                let was_below = IS_BELOW.replace(true);
+                let value = invoke(function, args);
+                IS_BELOW.set(was_below);
+                value
+            }
         }
     }
 
@@ -92,7 +124,7 @@ impl Driver {
 
 /// Calls a C function of the driver's or the program's that takes exactly these arguments.
 #[inline]
-pub fn invoke(function: u64, args: &[u64]) -> u64 {
+fn invoke(function: u64, args: &[u64]) -> u64 {
     macro_rules! by_count {
         ($([$($arg:ident)*])*) => {
             match *args {
@@ -100,7 +132,7 @@ pub fn invoke(function: u64, args: &[u64]) -> u64 {
                 $([$($arg),*] => unsafe {
                     std::mem::transmute::<u64, extern "C" fn($($arg: u64),*) -> u64>(function)($($arg),*)
                 },)*
-                _ => unreachable!("no OpenCL function has more than 14 parameters"),
+                _ => unreachable!("no OpenCL function has more than 16 parameters"),
             }
         };
     }
@@ -108,5 +140,6 @@ pub fn invoke(function: u64, args: &[u64]) -> u64 {
         [] [a] [a b] [a b c] [a b c d] [a b c d e] [a b c d e f] [a b c d e f g] [a b c d e f g h]
         [a b c d e f g h i] [a b c d e f g h i j] [a b c d e f g h i j k] [a b c d e f g h i j k l]
         [a b c d e f g h i j k l m] [a b c d e f g h i j k l m n]
+        [a b c d e f g h i j k l m n o] [a b c d e f g h i j k l m n o p]
     }
 }

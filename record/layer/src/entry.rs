@@ -3,6 +3,8 @@
 use crate::driver::{DRIVERS, Driver};
 use crate::host::Ptr;
 use crate::intercept::intercept;
+use crate::recorder::Recorder;
+use clrewind_format::Note;
 use clrewind_format::api::{FIRST_EXTENSION, Func};
 use opencl_sys::{CL_INVALID_VALUE, CL_OUT_OF_RESOURCES, CL_SUCCESS, cl_layer};
 
@@ -24,17 +26,28 @@ clrewind_format::each_function!(thunks);
 
 /// The address of a function that records a call of `func` and passes it on to `driver`.
 pub fn thunk(driver: Driver, func: Func) -> u64 {
-    const THUNKS: [fn(Func) -> u64; DRIVERS] = [
-        thunk_for::<0>,
-        thunk_for::<1>,
-        thunk_for::<2>,
-        thunk_for::<3>,
-        thunk_for::<4>,
-        thunk_for::<5>,
-        thunk_for::<6>,
-        thunk_for::<7>,
-    ];
+    macro_rules! all { ($($index:literal)*) => { [$(thunk_for::<$index>),*] }; }
+    const THUNKS: [fn(Func) -> u64; DRIVERS] = all!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
     THUNKS[driver.0](func)
+}
+
+/// A table like the one with these `functions`, whose calls are recorded.
+pub fn recording_table(functions: &[u64]) -> Option<Vec<u64>> {
+    let driver = Driver::new(functions.iter().copied())?;
+    let slot = |(code, &next): (usize, &u64)| match Func::from_code(code as u16) {
+        Some(func) if next != 0 => thunk(driver, func),
+        _ => next,
+    };
+    Some(functions.iter().enumerate().map(slot).collect())
+}
+
+/// A loader that reads `OCL_ICD_FILENAMES` asks this of each driver. This one has no platform.
+#[unsafe(no_mangle)]
+extern "C" fn clGetExtensionFunctionAddress(_name: u64) -> u64 {
+    if let Some(recorder) = Recorder::get() {
+        recorder.guard(|| crate::icd::stand_in_for_layers(recorder));
+    }
+    0
 }
 
 #[unsafe(no_mangle)]
@@ -52,14 +65,15 @@ extern "C" fn clGetLayerInfo(name: u32, size: usize, value: u64, size_ret: u64) 
 #[unsafe(no_mangle)]
 extern "C" fn clInitLayer(slots: u32, below: u64, slots_ret: u64, table_ret: u64) -> i32 {
     let slots = slots.min(FIRST_EXTENSION.into());
-    let Some(driver) = Driver::new(Ptr(below).words(slots.into())) else {
+    let Some(table) = recording_table(&Vec::from_iter(Ptr(below).words(slots.into()))) else {
         return CL_OUT_OF_RESOURCES;
     };
-    let slot = |(code, next): (usize, u64)| match Func::from_code(code as u16) {
-        Some(func) if next != 0 => thunk(driver, func),
-        _ => next,
-    };
-    let table: Vec<u64> = Ptr(below).words(slots.into()).enumerate().map(slot).collect();
+    if let (Some(recorder), Some(loader)) = (Recorder::get(), crate::stack::caller()) {
+        recorder.note(Note::Loader {
+            path: loader.file().display().to_string(),
+            method: "as a layer".into(),
+        });
+    }
     Ptr(slots_ret).set(0, slots);
     Ptr(table_ret).set(0, table.leak().as_ptr());
     CL_SUCCESS

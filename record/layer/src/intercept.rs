@@ -6,9 +6,11 @@
 use crate::driver::Driver;
 use crate::host::{Ptr, out};
 use crate::recorder::{Recorder, thread};
-use crate::{capture, dispatch, memory, platform, program, queue, stack, transfer};
+use crate::{
+    capture, command_buffer, dispatch, memory, platform, program, queue, seed, stack, svm, transfer,
+};
 use clrewind_format::api::{Class, Func, Function, Kind, Returns};
-use clrewind_format::{Arg, Command, CommandId, Op, QueueId, Returned, StackId};
+use clrewind_format::{Command, CommandId, Op, QueueId, Returned, StackId};
 use clrewind_wire::{Counter, Message};
 
 pub struct Call {
@@ -17,15 +19,18 @@ pub struct Call {
     pub func: Func,
     pub function: &'static Function,
     /// The arguments as the program passed them.
-    pub args: [u64; 14],
+    pub args: [u64; 16],
     /// The arguments that the driver gets.
-    pub passed: [u64; 14],
+    pub passed: [u64; 16],
     /// What the driver returned, or what the layer answers in its place.
     pub value: Option<u64>,
     pub stack: StackId,
     /// The id of the command, if the function takes a queue first and is no query.
     pub command: CommandId,
     pub queue: QueueId,
+    pub queue_handle: u64,
+    /// False outside the part of the run that is recorded. The layer then only keeps track.
+    pub is_recorded: bool,
     pub waits: Vec<CommandId>,
     /// The position of the parameter that returns an event.
     pub event_param: Option<usize>,
@@ -45,14 +50,15 @@ pub struct Call {
 pub enum Plan {
     #[default]
     None,
-    Transfer(Op),
-    /// The memory to snapshot afterwards.
-    Dispatch(Vec<memory::Memory>),
+    Transfer(Box<transfer::Transfer>),
+    Launch(dispatch::Launch),
     Build(program::Building),
 }
 
 pub fn intercept(driver: Driver, func: Func, args: &[u64]) -> u64 {
-    let Some(recorder) = Recorder::get() else { return driver.call(func, args) };
+    let Some(recorder) = Recorder::get().filter(|_| !crate::driver::is_below()) else {
+        return driver.call(func, args);
+    };
     let mut call = Call::new(recorder, driver, func, args);
     if recorder.guard(|| call.enter()).is_none() {
         return driver.call(func, args);
@@ -66,7 +72,7 @@ pub fn intercept(driver: Driver, func: Func, args: &[u64]) -> u64 {
 impl Call {
     fn new(recorder: &'static Recorder, driver: Driver, func: Func, given: &[u64]) -> Call {
         let function = func.describe();
-        let mut args = [0; 14];
+        let mut args = [0; 16];
         for ((arg, &word), param) in args.iter_mut().zip(given).zip(function.params) {
             // The upper half of a 32-bit argument's register is undefined.
             *arg = if matches!(param.1, Kind::Uint | Kind::Int | Kind::Enum) {
@@ -94,6 +100,8 @@ impl Call {
             argument,
             plan,
             awaited: Vec::new(),
+            queue_handle: 0,
+            is_recorded: true,
             started,
         }
     }
@@ -119,6 +127,13 @@ impl Call {
         let at = self.position("wait_list")?;
         let (count, list) = (self.passed[at - 1], Ptr(self.passed[at]));
         ((count == 0) == list.is_null()).then(|| list.words(count).collect())
+    }
+
+    /// Makes the command wait for a snapshot that was enqueued for it, unless its queue does.
+    pub fn wait_if_unordered(&mut self, snapshot: capture::Retained) {
+        if !self.recorder.state().queues.is_in_order(self.queue_handle) {
+            self.also_wait(snapshot);
+        }
     }
 
     pub fn also_wait(&mut self, snapshot: capture::Retained) {
@@ -154,33 +169,35 @@ impl Call {
         }
     }
 
-    /// Records the call's own command.
-    pub fn emit(&mut self, op: Op) {
-        let (waits, blocking) = (self.waits.clone(), self.is_blocking());
-        let id = if self.command.0 == 0 { self.new_command() } else { self.command };
-        self.command = id;
-        self.recorder.send(&Message::Command(Command {
-            id,
-            call: Default::default(),
-            queue: self.queue,
-            waits,
-            blocking,
-            op,
-        }));
+    fn send(&self, id: CommandId, queue: QueueId, blocking: bool, op: Op) -> CommandId {
+        if self.is_recorded {
+            let waits = if queue.0 == 0 && !blocking { Vec::new() } else { self.waits.clone() };
+            self.recorder.send(&Message::Command(Command {
+                id,
+                call: Default::default(),
+                queue,
+                waits,
+                blocking,
+                op,
+            }));
+        }
+        id
     }
 
-    /// Records something that the host does at once, besides.
-    pub fn emit_on_host(&self, op: Op) -> CommandId {
-        let (id, (call, queue, waits)) = (self.new_command(), Default::default());
-        self.recorder.send(&Message::Command(Command {
-            id,
-            call,
-            queue,
-            waits,
-            blocking: false,
-            op,
-        }));
-        id
+    /// Records the call's own command.
+    pub fn emit(&mut self, op: Op) {
+        let id = if self.command.0 == 0 { self.new_command() } else { self.command };
+        self.command = self.send(id, self.queue, self.is_blocking(), op);
+    }
+
+    /// Records a further command on the call's queue.
+    pub fn emit_besides(&self, op: Op) -> CommandId {
+        self.send(self.new_command(), self.queue, false, op)
+    }
+
+    /// Records something that the host does at once.
+    pub fn emit_on_host(&self, op: Op) {
+        self.send(self.new_command(), QueueId(0), false, op);
     }
 
     fn new_command(&self) -> CommandId {
@@ -192,7 +209,8 @@ impl Call {
         let is_frequent = ["clGet", "clRetain", "clRelease", "clSetKernelArg"]
             .iter()
             .any(|prefix| name.starts_with(prefix));
-        if !is_frequent {
+        self.is_recorded = seed::is_selected(self);
+        if !is_frequent && self.is_recorded {
             self.stack = stack::current(self.recorder);
         }
         let (inputs, strings) = self.inputs();
@@ -200,16 +218,18 @@ impl Call {
             self.command = self.new_command();
         }
         self.started = self.recorder.session.now();
-        self.recorder.send(&Message::Enter(clrewind_format::Call {
-            function: self.function.code,
-            process: self.recorder.process,
-            thread: thread(),
-            start: self.started,
-            stack: self.stack,
-            inputs,
-            strings: clrewind_format::words::Bytes(strings),
-            returned: None,
-        }));
+        if self.is_recorded {
+            self.recorder.send(&Message::Enter(clrewind_format::Call {
+                function: self.function.code,
+                process: self.recorder.process,
+                thread: thread(),
+                start: self.started,
+                stack: self.stack,
+                inputs,
+                strings: clrewind_format::words::Bytes(strings),
+                returned: None,
+            }));
+        }
         self.before();
     }
 
@@ -218,37 +238,33 @@ impl Call {
             inputs.push(items.len() as u64);
             inputs.extend(items);
         }
-        let (mut inputs, mut strings) = (Vec::with_capacity(24), Vec::new());
+        let (mut inputs, mut strings, mut count) = (Vec::with_capacity(24), Vec::new(), 0);
         let state = self.recorder.state();
         for (at, &(_, kind)) in self.function.params.iter().enumerate() {
             let (word, pointer) = (self.args[at], Ptr(self.args[at]));
             match kind {
-                Kind::Uint | Kind::Int | Kind::Size | Kind::Enum | Kind::Bits(_) => {
-                    inputs.push(word)
+                Kind::Uint => {
+                    count = word;
+                    inputs.push(word);
                 }
+                Kind::Int | Kind::Size | Kind::Enum | Kind::Bits(_) => inputs.push(word),
                 Kind::Pointer => inputs.push((word != 0).into()),
                 Kind::Handle(class) => {
                     let id = state.id(class, word);
                     inputs.push(id);
                     if (at, class) == (0, Class::Queue) {
-                        self.queue = QueueId(id);
+                        (self.queue, self.queue_handle) = (QueueId(id), word);
                     }
                 }
                 Kind::Handles(class) => {
                     let first = inputs.len() + 1;
-                    list(
-                        &mut inputs,
-                        pointer.words(self.args[at - 1]).map(|handle| state.id(class, handle)),
-                    );
+                    list(&mut inputs, pointer.words(count).map(|handle| state.id(class, handle)));
                     if class == Class::Event {
                         self.waits.extend(inputs[first..].iter().map(|&id| CommandId(id)));
                     }
                 }
                 Kind::Triple => list(&mut inputs, pointer.words(3)),
-                Kind::Dims => list(
-                    &mut inputs,
-                    pointer.words(if self.args[2] <= 3 { self.args[2] } else { 0 }),
-                ),
+                Kind::Dims => list(&mut inputs, pointer.words(if count <= 3 { count } else { 0 })),
                 Kind::PropertyList => {
                     list(&mut inputs, platform::properties(&state, pointer).into_iter())
                 }
@@ -287,21 +303,21 @@ impl Call {
         if status == 0 {
             self.after(value);
             outputs = self.outputs(value);
-        } else if self.stack.0 == 0 {
+        } else if self.stack.0 == 0 && self.is_recorded {
             stack = stack::current(self.recorder);
         }
-        self.recorder
-            .send(&Message::Return { returned: Returned { status, duration, outputs }, stack });
+        if self.is_recorded {
+            self.recorder
+                .send(&Message::Return { returned: Returned { status, duration, outputs }, stack });
+        }
         if let Some(event) = self.event().filter(|_| status == 0 && !self.program_has_event()) {
             self.driver.call(Func::clReleaseEvent, &[event]);
         }
-        if self.is_blocking()
-            || matches!(self.func, Func::clGetEventInfo | Func::clGetEventProfilingInfo)
-        {
-            capture::reveal(
-                self.recorder,
-                if status == 0 && self.func == Func::clWaitForEvents { &self.waits } else { &[] },
-            );
+        match self.func {
+            Func::clWaitForEvents if status == 0 => capture::reveal(self.recorder, &self.waits),
+            Func::clGetEventInfo | Func::clGetEventProfilingInfo => capture::reveal_to_poll(self),
+            _ if self.is_blocking() => capture::reveal(self.recorder, &[]),
+            _ => {}
         }
     }
 
@@ -342,6 +358,9 @@ impl Call {
             | clCreateCommandQueueWithProperties
             | clCreateCommandQueueWithPropertiesKHR => queue::add_profiling(self),
             clGetCommandQueueInfo | clGetEventProfilingInfo => queue::hide_profiling(self),
+            clSVMFree | clMemFreeINTEL | clMemBlockingFreeINTEL => svm::free(self, self.args[1]),
+            clEnqueueCommandBufferKHR => command_buffer::enqueue(self),
+            clEnqueueAcquireGLObjects | clEnqueueAcquireEGLObjectsKHR => self.demand_event(),
             clSetEventCallback | clSetMemObjectDestructorCallback => capture::wrap_callback(self),
             clSetUserEventStatus => queue::signal(self),
             clReleaseMemObject => memory::release(self),
@@ -361,9 +380,22 @@ impl Call {
         }
         match (self.func, self.function.returns) {
             (clSetKernelArg, _) => dispatch::set_argument(self),
-            (clEnqueueNDRangeKernel | clEnqueueTask, _) => dispatch::after(self),
+            (clEnqueueNDRangeKernel | clEnqueueTask | clEnqueueCommandBufferKHR, _) => {
+                dispatch::after(self)
+            }
+            (
+                clSVMAlloc | clHostMemAllocINTEL | clDeviceMemAllocINTEL | clSharedMemAllocINTEL,
+                _,
+            ) => svm::allocate(self, value),
+            (clEnqueueSVMFree, _) => svm::enqueue_free(self),
+            (clSetKernelExecInfo, _) => svm::set_exec_info(self),
+            (clEnqueueAcquireGLObjects | clEnqueueAcquireEGLObjectsKHR, _) => seed::acquire(self),
+            (clCreateCommandBufferKHR, _) => command_buffer::create(self, value),
+            (clUpdateMutableCommandsKHR, _) => command_buffer::update(self),
+            (clGetProgramInfo, _) => program::note_binaries(self),
+            (clSetProgramSpecializationConstant, _) => program::set_constant(self),
             (clSetKernelArgSVMPointer | clSetKernelArgMemPointerINTEL, _) => {
-                dispatch::remember(self, Arg::Unrecorded, 0)
+                svm::set_argument(self)
             }
             (clGetPlatformIDs, _) => {
                 self.found(1).for_each(|handle| _ = platform::platform(self, handle))
@@ -397,6 +429,7 @@ impl Call {
                 _,
             ) => self.emit(Op::Barrier),
             (clWaitForEvents, _) => self.emit(Op::Marker),
+            _ if self.function.name.starts_with("clCommand") => command_buffer::add(self),
             _ if self.event_param.is_some() => transfer::after(self, value),
             _ => {}
         }

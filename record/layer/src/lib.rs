@@ -11,20 +11,25 @@
 
 mod budget;
 mod capture;
+mod command_buffer;
 mod dispatch;
 mod driver;
 mod entry;
 mod host;
+mod icd;
 mod includes;
 mod intercept;
 mod macros;
 mod memory;
+mod modules;
 mod platform;
 mod program;
 mod queue;
 mod recorder;
+mod seed;
 mod signature;
 mod stack;
+mod svm;
 mod transfer;
 
 const _: () = assert!(size_of::<usize>() == 8, "the layer needs a 64-bit host");

@@ -1,5 +1,6 @@
 //! Buffers, images and samplers.
 
+use crate::driver::Driver;
 use crate::host::Ptr;
 use crate::intercept::Call;
 use clrewind_format::api::{Class, Func};
@@ -8,25 +9,32 @@ use clrewind_format::{
 };
 use clrewind_wire::Message;
 use opencl_sys as cl;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
-/// A live buffer or image.
+/// A live buffer, image or allocation.
 #[derive(Clone, Copy)]
 pub struct Memory {
+    /// The `cl_mem`, or an allocation's address.
     pub handle: u64,
     pub context: u64,
     pub described: format::Memory,
+    /// For an allocation, the table and the function that copy from it.
+    pub copier: Option<(Driver, Func)>,
 }
 
 /// What an object that owns its bytes shares with those made from it.
 pub struct Root {
+    pub memory: Memory,
     /// The program's references to the whole family.
     references: u64,
-    handles: FxHashSet<u64>,
-    pub size: u64,
+    pub family: FxHashMap<u64, format::Memory>,
     /// Whether some of its bytes are not in the trace.
     pub stale: bool,
-    pub uses_host_memory: bool,
+    /// The segment that has all that was done to it; none if the trace missed something.
+    pub segment: Option<u64>,
+    /// Whether the host can change it at any time, with no call.
+    pub is_shared: bool,
     /// With `CL_MEM_USE_HOST_PTR`, the program's memory and its last recorded contents, for as
     /// long as no command has written it.
     pub host: Option<(Ptr, Rows, format::Region, Blob)>,
@@ -35,6 +43,8 @@ pub struct Root {
 #[derive(Default)]
 pub struct Memories {
     by_handle: FxHashMap<u64, Memory>,
+    /// SVM and USM, by address.
+    pub allocations: BTreeMap<u64, Memory>,
     roots: FxHashMap<BufferId, Root>,
     /// What is mapped, by handle and address, oldest first.
     pub mappings: FxHashMap<(u64, u64), Vec<crate::transfer::Mapping>>,
@@ -45,9 +55,59 @@ impl Memories {
         self.by_handle.get(&handle).copied()
     }
 
+    /// The allocation that `address` points into or just past, and the offset.
+    pub fn allocation(&self, address: u64) -> Option<(Memory, u64)> {
+        let (start, memory) = self.allocations.range(..=address).next_back()?;
+        (address - start <= memory.described.size).then_some((*memory, address - start))
+    }
+
     pub fn root(&mut self, memory: &Memory) -> Option<&mut Root> {
         self.roots.get_mut(&memory.described.root)
     }
+
+    /// Takes a reference from the family of `memory`, and tells whether that was the last.
+    pub fn release(&mut self, memory: &Memory) -> bool {
+        let (id, Some(root)) = (memory.described.root, self.root(memory)) else { return false };
+        root.references -= 1;
+        if root.references > 0 {
+            return false;
+        }
+        for handle in self.roots.remove(&id).into_iter().flat_map(|root| root.family.into_keys()) {
+            if self.get(handle).is_some_and(|memory| memory.described.root == id) {
+                self.by_handle.remove(&handle);
+            }
+        }
+        true
+    }
+}
+
+/// Takes in a new object. `fresh` describes it further if it is a root.
+pub fn register(call: &Call, memory: Memory, fresh: impl FnOnce(&mut Root)) {
+    if call.is_recorded {
+        call.recorder.send(&Message::Object(Object::Memory(memory.described)));
+    }
+    let mut state = call.recorder.state();
+    let (segment, memories) = (call.is_recorded.then_some(state.segment), &mut state.memories);
+    let root = memories.roots.entry(memory.described.root).or_insert_with(|| {
+        let mut root = Root {
+            memory,
+            references: 0,
+            family: FxHashMap::default(),
+            stale: true,
+            segment,
+            is_shared: false,
+            host: None,
+        };
+        fresh(&mut root);
+        root
+    });
+    root.references += 1;
+    root.family.insert(memory.handle, memory.described);
+    root.segment = root.segment.filter(|_| call.is_recorded);
+    match memory.copier {
+        Some(_) => memories.allocations.insert(memory.handle, memory),
+        None => memories.by_handle.insert(memory.handle, memory),
+    };
 }
 
 impl Memory {
@@ -109,8 +169,17 @@ fn describe(call: &Call, handle: u64, id: BufferId) -> Option<Memory> {
     let (kind, context) = (ask(cl::CL_MEM_TYPE)? as u32, ask(cl::CL_MEM_CONTEXT)?);
     let desc = Ptr(call.arg("desc")).get::<cl::cl_image_desc>(0);
     let parent_handle = desc.map_or(call.arg("memory"), |desc| desc.buffer as u64);
+    // A buffer that uses an allocation's memory is a view of that allocation.
+    let (flags, host) = (ask(cl::CL_MEM_FLAGS)?, call.arg("host_ptr"));
+    let uses_host = flags & cl::CL_MEM_USE_HOST_PTR != 0 && kind == cl::CL_MEM_OBJECT_BUFFER;
+    let shared = call
+        .recorder
+        .state()
+        .memories
+        .allocation(host)
+        .filter(|(shared, offset)| uses_host && *offset < shared.described.size);
     let parent = match parent_handle {
-        0 => None,
+        0 => shared.map(|shared| shared.0.described),
         _ => Some(call.recorder.state().memories.get(parent_handle)?.described),
     };
     let image = match kind {
@@ -125,17 +194,20 @@ fn describe(call: &Call, handle: u64, id: BufferId) -> Option<Memory> {
     let described = format::Memory {
         id,
         context: ContextId(call.recorder.state().id(Class::Context, context)),
-        flags: ask(cl::CL_MEM_FLAGS)?,
+        flags,
         size: image.map_or(ask(cl::CL_MEM_SIZE)?, |image| {
             image.row_pitch * image.extent[1] * image.extent[2]
         }),
         parent: parent.map_or(BufferId(0), |parent| parent.id),
         root: parent.map_or(id, |parent| parent.root),
-        offset: parent.map_or(0, |parent| parent.offset)
+        address: 0,
+        born: Default::default(),
+        offset: shared.map_or(0, |shared| shared.1)
+            + parent.map_or(0, |parent| parent.offset)
             + Ptr(call.arg("region")).get::<u64>(0).unwrap_or(0),
         image,
     };
-    Some(Memory { handle, context, described })
+    Some(Memory { handle, context, described, copier: None })
 }
 
 pub fn new_memory(call: &mut Call, handle: u64) {
@@ -143,7 +215,6 @@ pub fn new_memory(call: &mut Call, handle: u64) {
     call.recorder.state().memories.by_handle.remove(&handle);
     let Some(memory) = describe(call, handle, id) else { return };
     let described = memory.described;
-    call.recorder.send(&Message::Object(Object::Memory(described)));
 
     let desc = Ptr(call.arg("desc")).get::<cl::cl_image_desc>(0);
     let (row_pitch, slice_pitch) = desc
@@ -153,25 +224,16 @@ pub fn new_memory(call: &mut Call, handle: u64) {
     let (pointer, to) = (Ptr(call.arg("host_ptr")), described.whole());
     let rows =
         memory.host_rows([0; 3], to.extent, row_pitch, slice_pitch).filter(|_| !pointer.is_null());
+    let rows = rows.filter(|_| call.is_recorded && described.root == id);
     let given = rows.map(|rows| (pointer, rows, to, call.recorder.store(&pointer.rows(rows))));
-    if let Some((.., data)) = &given {
-        call.emit(Op::Write { to, data: Some(data.clone()), unmap: false });
-    }
-
-    let memories = &mut call.recorder.state().memories;
-    let uses_host_memory = described.flags & cl::CL_MEM_USE_HOST_PTR != 0;
-    let root = memories.roots.entry(described.root).or_insert_with(|| Root {
-        references: 0,
-        handles: FxHashSet::default(),
-        size: described.size,
+    register(call, memory, |root| {
         // What a fresh buffer happens to hold matters only if a kernel can read it.
-        stale: given.is_none() && described.flags & cl::CL_MEM_WRITE_ONLY == 0,
-        uses_host_memory,
-        host: given.filter(|_| uses_host_memory),
+        root.stale = given.is_none() && described.flags & cl::CL_MEM_WRITE_ONLY == 0;
+        root.host = given.clone().filter(|_| described.flags & cl::CL_MEM_USE_HOST_PTR != 0);
     });
-    root.references += 1;
-    root.handles.insert(handle);
-    memories.by_handle.insert(handle, memory);
+    if let Some((.., data)) = given {
+        call.emit(Op::Write { to, data: Some(data), unmap: false });
+    }
 }
 
 pub fn retain(call: &Call) {
@@ -184,17 +246,8 @@ pub fn retain(call: &Call) {
 /// Runs before the driver frees the handle, since another thread may get it back at once.
 pub fn release(call: &mut Call) {
     let memories = &mut call.recorder.state().memories;
-    let Some(memory) = memories.get(call.args[0]) else { return };
-    let Some(root) = memories.root(&memory) else { return };
-    root.references -= 1;
-    if root.references == 0 {
-        let id = memory.described.root;
-        for handle in memories.roots.remove(&id).into_iter().flat_map(|root| root.handles) {
-            if memories.get(handle).is_some_and(|memory| memory.described.root == id) {
-                memories.by_handle.remove(&handle);
-            }
-        }
-        call.emit(Op::Free(id));
+    if let Some(memory) = memories.get(call.args[0]).filter(|memory| memories.release(memory)) {
+        call.emit(Op::Free(memory.described.root));
     }
 }
 

@@ -83,9 +83,8 @@ pub fn wrap_extension(call: &mut Call, function: u64) {
     if function == 0 {
         return;
     }
-    let wrapped = Func::ALL.iter().find(|func| func.describe().name == name).and_then(|&func| {
-        // A loader answers for the slots of its table itself, and those calls do reach the layer.
-        if (func as u16) < api::FIRST_EXTENSION {
+    let wrapped = crate::command_buffer::function_named(call, &name).and_then(|func| {
+        if is_loaders_own(function) {
             return Some(function);
         }
         let (mut state, key) = (call.recorder.state(), (call.driver, call.arg("platform")));
@@ -99,4 +98,38 @@ pub fn wrap_extension(call: &mut Call, function: u64) {
         None if name.starts_with("clGet") || name.starts_with("clIcd") => {}
         None => call.recorder.unrecorded(&name),
     }
+}
+
+/// Calls of a loader's own functions reach the layer anyway.
+fn is_loaders_own(function: u64) -> bool {
+    let is_loader = |module: &crate::modules::Module| {
+        module
+            .file()
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libOpenCL"))
+    };
+    crate::modules::modules()
+        .iter()
+        .any(|module| module.span.contains(&function) && (module.is_own() || is_loader(module)))
+}
+
+/// Puts an extension function that the layer needs into the call's table, and returns it.
+pub fn look_up_too(call: &Call, context: u64, func: Func) -> Func {
+    let device = call
+        .driver
+        .words(Func::clGetContextInfo, &[context], cl::CL_CONTEXT_DEVICES)
+        .first()
+        .copied()
+        .unwrap_or(0);
+    let platform =
+        call.driver.number(Func::clGetDeviceInfo, &[device], cl::CL_DEVICE_PLATFORM).unwrap_or(0);
+    let name = format!("{}\0", func.describe().name);
+    call.driver.set(
+        func,
+        call.driver.call(
+            Func::clGetExtensionFunctionAddressForPlatform,
+            &[platform, crate::host::address(name.as_str())],
+        ),
+    );
+    func
 }

@@ -1,6 +1,6 @@
 //! Programs, their builds, and kernels.
 
-use crate::driver::{Driver, invoke};
+use crate::driver::{Driver, call_back};
 use crate::host::{Ptr, out};
 use crate::includes::{self, Text};
 use crate::intercept::{Call, Plan};
@@ -27,6 +27,7 @@ pub struct Program {
     input: Option<Arc<Input>>,
     /// The devices that its binaries are for.
     devices: Vec<DeviceId>,
+    constants: Vec<Property>,
     build: BuildId,
     /// The text and headers of the last build.
     texts: Arc<Vec<Text>>,
@@ -35,12 +36,25 @@ pub struct Program {
 
 #[derive(Clone)]
 pub struct Kernel {
-    pub id: KernelId,
-    build: BuildId,
-    name: String,
-    pub params: Arc<[Param]>,
+    pub described: Arc<format::Kernel>,
+    pub context: u64,
     /// Each argument, with its handle if it is memory.
     pub args: Vec<(Arg, u64)>,
+    /// Whether the program has said that it follows pointers in memory.
+    pub is_indirect: bool,
+}
+
+impl Kernel {
+    /// Whether its arguments could lead to pointers: false if all are numbers, or point to some.
+    pub fn may_hold_pointers(&self) -> bool {
+        let params = &self.described.params;
+        params.is_empty()
+            || params.iter().any(|param| {
+                !signature::is_arithmetic(
+                    param.type_name.strip_suffix('*').unwrap_or(&param.type_name),
+                )
+            })
+    }
 }
 
 /// A build on its way through the driver.
@@ -171,6 +185,12 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
     } else {
         known
     });
+    let constants = recorder
+        .state()
+        .programs
+        .get(&handle)
+        .map(|program| program.constants.clone())
+        .unwrap_or_default();
     let (id, compile_only) =
         (BuildId(recorder.session.next(Counter::Build)), call.func == clCompileProgram);
     Some((
@@ -182,6 +202,7 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
             code,
             options: options.into(),
             compile_only,
+            constants,
         },
         Arc::new(texts),
     ))
@@ -195,7 +216,7 @@ pub fn before_build(call: &mut Call) {
         if let Some(recorder) = Recorder::get() {
             recorder.guard(|| report(recorder, Driver(driver as usize), program, BuildId(build)));
         }
-        invoke(function, &[program, user_data]);
+        call_back(function, &[program, user_data]);
     }
     let Some((build, texts)) = describe(call, call.arg("program")) else { return };
     let (id, program) = (build.id, build.program);
@@ -318,10 +339,13 @@ pub fn new_kernel(call: &Call, handle: u64) {
         .or_default()
         .signatures
         .insert(name.clone(), params.clone());
+    let described =
+        Arc::new(format::Kernel { id: KernelId(0), build, name, params: params.to_vec() });
+    let context = recorder.state().programs.get(&program).map_or(0, |program| program.context);
     announce(
         call,
         handle,
-        Kernel { id: KernelId(0), build, name, params, args: vec![(Arg::Unrecorded, 0); count] },
+        Kernel { described, context, args: vec![(Arg::Unrecorded, 0); count], is_indirect: false },
     );
 }
 
@@ -331,13 +355,37 @@ pub fn clone_kernel(call: &Call, handle: u64) {
 }
 
 fn announce(call: &Call, handle: u64, mut kernel: Kernel) {
-    kernel.id = KernelId(call.recorder.adopt(Class::Kernel, handle));
-    let described = format::Kernel {
-        id: kernel.id,
-        build: kernel.build,
-        name: kernel.name.clone(),
-        params: kernel.params.to_vec(),
-    };
-    call.recorder.send(&Message::Object(Object::Kernel(described)));
+    Arc::make_mut(&mut kernel.described).id = KernelId(call.recorder.adopt(Class::Kernel, handle));
+    // Where dispatches are left out, a kernel is described with each that is not.
+    if !call.recorder.session.settings().is_selective() {
+        call.recorder
+            .send(&Message::Object(Object::Kernel(format::Kernel::clone(&kernel.described))));
+    }
     call.recorder.state().kernels.insert(handle, kernel);
+}
+
+/// Remembers the binaries that the program takes, so that one it loads later finds its source.
+pub fn note_binaries(call: &Call) {
+    let [program, name, size, value, ..] = call.args;
+    if name != u64::from(cl::CL_PROGRAM_BINARIES) || value == 0 {
+        return;
+    }
+    let Some(build) = call.recorder.state().programs.get(&program).map(|program| program.build)
+    else {
+        return;
+    };
+    let sizes = call.driver.words(clGetProgramInfo, &[program], cl::CL_PROGRAM_BINARY_SIZES);
+    let binaries = Ptr(value)
+        .words(size / 8)
+        .zip(sizes)
+        .map(|(binary, size)| Blob::digest(Ptr(binary).bytes(size)))
+        .collect();
+    call.recorder.note(Note::Exported { build, binaries });
+}
+
+pub fn set_constant(call: &Call) {
+    let [program, id, size, value, ..] = call.args;
+    if let Some(program) = call.recorder.state().programs.get_mut(&program) {
+        program.constants.push(Property { name: id as u32, value: Ptr(value).bytes(size).into() });
+    }
 }

@@ -133,7 +133,7 @@ pub fn mask_properties(call: &Call) {
 pub fn bind_event(call: &Call, event: u64) -> u64 {
     let mut state = call.recorder.state();
     state.bind(Class::Event, event, call.command.0);
-    if call.queue.0 != 0 && state.queues.hiding(call.args[0]).is_some() {
+    if call.queue.0 != 0 && state.queues.hiding(call.queue_handle).is_some() {
         state.queues.secretly_timed.insert(event);
     } else {
         state.queues.secretly_timed.remove(&event);

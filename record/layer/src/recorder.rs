@@ -20,6 +20,9 @@ pub struct State {
     pub memories: memory::Memories,
     pub programs: FxHashMap<u64, program::Program>,
     pub kernels: FxHashMap<u64, program::Kernel>,
+    pub command_buffers: FxHashMap<u64, crate::command_buffer::CommandBuffer>,
+    /// The last segment that this process has begun.
+    pub segment: u64,
     pub captures: capture::Captures,
     pub snapshot_budget: Budget<{ 48 << 20 }>,
     pub read_budget: Budget<{ 64 << 20 }>,
@@ -134,6 +137,12 @@ impl Recorder {
 
     pub fn send(&self, message: &Message) {
         self.with_ring(|ring| ring.send(&self.session, thread(), message));
+    }
+
+    /// Waits until the commands of this thread's call are on the disk.
+    pub fn sync(&self) {
+        self.send(&Message::Sync);
+        self.with_ring(|ring| ring.wait(&self.session));
     }
 
     pub fn note(&self, note: Note) {

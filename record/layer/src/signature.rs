@@ -90,12 +90,15 @@ fn param(tokens: &[Token]) -> Option<Param> {
     })
 }
 
+pub fn is_arithmetic(type_name: &str) -> bool {
+    let scalar = type_name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_start_matches('u');
+    ["char", "short", "int", "long", "half", "float", "double"].contains(&scalar)
+}
+
 /// Whether eight bytes passed for `param` are surely not a handle.
 pub fn is_number(param: &Param) -> bool {
-    let scalar =
-        param.type_name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_start_matches('u');
-    ["char", "short", "int", "long", "half", "float", "double"].contains(&scalar)
-        || (scalar.starts_with("struct ") && !scalar.ends_with('*'))
+    is_arithmetic(&param.type_name)
+        || (param.type_name.starts_with("struct ") && !param.type_name.ends_with('*'))
 }
 
 #[cfg(test)]

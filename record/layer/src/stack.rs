@@ -3,7 +3,8 @@
 //! Unwinding costs several times the whole budget of a call. So each thread remembers where on
 //! its stack the return addresses lay. If they all still lie there, it is the same stack.
 
-use crate::host::{Ptr, address, out};
+use crate::host::{Ptr, address};
+use crate::modules::{Module, modules};
 use crate::recorder::Recorder;
 use clrewind_format::StackId;
 use clrewind_wire::{Address, Counter, Message};
@@ -11,7 +12,6 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 
 const MAX_FRAMES: usize = 48;
 
@@ -67,45 +67,6 @@ fn stack_bounds() -> Range<u64> {
     low as u64..low as u64 + size as u64
 }
 
-/// A loaded executable or library.
-struct Module {
-    path: Vec<u8>,
-    bias: u64,
-    span: Range<u64>,
-}
-
-fn modules() -> Vec<Module> {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        modules: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the C library passes a valid description, and our vector.
-        let (info, modules) = unsafe { (&*info, &mut *modules.cast::<Vec<Module>>()) };
-        let headers = (0..info.dlpi_phnum.into())
-            .filter_map(|at| Ptr(address(info.dlpi_phdr)).get::<libc::Elf64_Phdr>(at));
-        if let Some(code) = headers
-            .into_iter()
-            .find(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
-        {
-            let start = info.dlpi_addr + code.p_vaddr;
-            modules.push(Module {
-                path: Ptr(address(info.dlpi_name)).text().to_vec(),
-                bias: info.dlpi_addr,
-                span: start..start + code.p_memsz,
-            });
-        }
-        0
-    }
-    let mut modules = Vec::<Module>::new();
-    // SAFETY: `visit` gets the vector back, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), out(&mut modules) as *mut c_void) };
-    if let (Some(program), Ok(path)) = (modules.first_mut(), std::env::current_exe()) {
-        program.path = path.as_os_str().as_bytes().to_vec();
-    }
-    modules
-}
-
 fn intern(recorder: &Recorder, frames: &[Frame]) -> StackId {
     let addresses: Vec<u64> = frames.iter().map(|frame| frame.0).collect();
     if let Some(&id) = recorder.state().stacks.get(&addresses) {
@@ -114,7 +75,7 @@ fn intern(recorder: &Recorder, frames: &[Frame]) -> StackId {
     let modules = modules();
     let is_plumbing = |module: &Module| {
         let name = module.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        module.span.contains(&(intern as *const () as u64)) || name.starts_with(b"libOpenCL")
+        module.is_own() || name.starts_with(b"libOpenCL")
     };
     let located = addresses
         .iter()
@@ -159,4 +120,13 @@ pub fn current(recorder: &Recorder) -> StackId {
         id
     });
     cached.unwrap_or_else(|_| intern(recorder, &unwind()))
+}
+
+/// The library that has called into this one.
+pub fn caller() -> Option<Module> {
+    let mut modules = modules();
+    let at = unwind().iter().find_map(|frame| {
+        modules.iter().position(|module| module.span.contains(&frame.0) && !module.is_own())
+    })?;
+    Some(modules.swap_remove(at))
 }

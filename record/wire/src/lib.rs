@@ -7,9 +7,11 @@
 
 mod ring;
 mod session;
+mod settings;
 
 pub use ring::{Consumer, Packet, Producer};
-pub use session::{Counter, SESSION_VARIABLE, Session, Settings, Snapshots};
+pub use session::{Counter, SESSION_VARIABLE, Session};
+pub use settings::{Settings, Snapshots};
 
 use clrewind_format::words::Bytes;
 use clrewind_format::{
@@ -35,6 +37,10 @@ enums! {
         6 => Note(note: Note),
         /// A new host stack, for the recorder to resolve.
         7 => Stack { id: StackId, frames: Vec<Address> },
+        /// What follows needs no earlier contents of memory.
+        8 => Segment,
+        /// The thread waits until the commands of its innermost call are on the disk.
+        9 => Sync,
     }
 }
 

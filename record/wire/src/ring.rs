@@ -97,21 +97,34 @@ impl Producer {
             self.ring.claim(CONTROL_BYTES + self.claimed, CLAIM_BYTES)?;
             self.claimed += CLAIM_BYTES;
         }
-        for naps in 1u64.. {
-            self.limit = if self.claimed < CAPACITY {
-                self.claimed as u64
-            } else {
-                self.ring.tail().load(Acquire) + CAPACITY as u64
-            };
-            if end <= self.limit {
-                break;
-            }
-            if naps % 64 == 0 && !session.has_recorder() {
-                return Err(io::ErrorKind::BrokenPipe.into());
-            }
-            std::thread::sleep(Duration::from_micros(500));
-        }
+        // A flight recorder must not learn of much more than it may keep.
+        let backlog = session
+            .settings()
+            .keep_last
+            .map_or(CAPACITY as u64, |size| (size / 8).clamp(CLAIM_BYTES as u64, CAPACITY as u64));
+        let tail = self.wait_for_tail(session, end.saturating_sub(backlog).min(self.head))?;
+        self.limit = (tail + backlog).min(if self.claimed < CAPACITY {
+            self.claimed as u64
+        } else {
+            u64::MAX
+        });
         Ok(())
+    }
+
+    fn wait_for_tail(&self, session: &Session, least: u64) -> io::Result<u64> {
+        for naps in 1u64.. {
+            match self.ring.tail().load(Acquire) {
+                tail if tail >= least => return Ok(tail),
+                _ if naps % 64 == 0 && !session.has_recorder() => break,
+                _ => std::thread::sleep(Duration::from_micros(300)),
+            }
+        }
+        Err(io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Waits until the recorder has dealt with everything sent.
+    pub fn wait(&mut self, session: &Session) -> io::Result<()> {
+        self.wait_for_tail(session, self.head).map(drop)
     }
 
     /// Starts a packet, and returns its payload and the head that publishes it.

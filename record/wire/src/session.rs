@@ -1,5 +1,6 @@
 //! The page that every process of one recording shares.
 
+use crate::Settings;
 use clrewind_format::api::Class;
 use memmap2::MmapRaw;
 use std::fs::{File, TryLockError};
@@ -9,26 +10,6 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// The environment variable that names the session's folder.
 pub const SESSION_VARIABLE: &str = "CLREWIND_SESSION";
-
-/// How much device memory is kept besides what the host wrote.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Snapshots {
-    /// All of a short run, and less and less of a long one.
-    #[default]
-    Auto,
-    /// Every dispatch's inputs and outputs, and every read.
-    All,
-    /// No snapshots, and only the hashes of reads.
-    None,
-}
-
-/// What the user asked of the layer.
-#[derive(Debug, Clone, Copy, Default)]
-#[repr(C)]
-pub struct Settings {
-    /// How much device memory is kept.
-    pub snapshots: Snapshots,
-}
 
 /// A sequence of ids that all processes draw from.
 #[derive(Debug, Clone, Copy)]
@@ -42,18 +23,22 @@ pub enum Counter {
     ReadyRing,
     /// Processes that could not be recorded, or not to their end.
     Loss,
+    /// Dispatches so far, counted only when part of the run is recorded.
+    Dispatch,
+    /// Segments that the recorder has asked for.
+    Segment,
 }
 
 #[repr(C)]
 struct Page {
-    settings: Settings,
     started: u64,
-    counters: [AtomicU64; Class::COUNT + 5],
+    counters: [AtomicU64; Class::COUNT + 7],
 }
 
 /// One process's view of the session.
 pub struct Session {
     folder: PathBuf,
+    settings: Settings,
     map: MmapRaw,
     /// The recorder holds a lock for as long as it reads the rings.
     _lock: Option<File>,
@@ -68,14 +53,15 @@ fn clock_microseconds() -> u64 {
 
 impl Session {
     /// Starts a session in the empty, private `folder`.
-    pub fn create(folder: &Path, settings: Settings) -> io::Result<Session> {
+    pub fn create(folder: &Path, settings: &Settings) -> io::Result<Session> {
+        settings.save(&folder.join("settings"))?;
         let path = folder.join("session");
         std::fs::write(&path, [0; size_of::<Page>()])?;
         // The lock has a descriptor of its own, since a mapping would keep it past its closing.
         let lock = File::open(&path)?;
         lock.lock()?;
         let session = Session { _lock: Some(lock), ..Session::open(folder)? };
-        let page = Page { settings, started: clock_microseconds(), counters: Default::default() };
+        let page = Page { started: clock_microseconds(), counters: Default::default() };
         // SAFETY: the mapping is large enough and aligned, and no other process has it yet.
         unsafe { session.map.as_mut_ptr().cast::<Page>().write(page) };
         Ok(session)
@@ -89,7 +75,12 @@ impl Session {
         if map.len() != size_of::<Page>() {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Ok(Session { folder: folder.to_owned(), map, _lock: None })
+        Ok(Session {
+            folder: folder.to_owned(),
+            settings: Settings::load(&folder.join("settings"))?,
+            map,
+            _lock: None,
+        })
     }
 
     fn page(&self) -> &Page {
@@ -103,7 +94,7 @@ impl Session {
 
     /// What the user asked of the layer.
     pub fn settings(&self) -> &Settings {
-        &self.page().settings
+        &self.settings
     }
 
     /// Microseconds since the session started.
@@ -118,7 +109,9 @@ impl Session {
             Counter::Ring => 2,
             Counter::ReadyRing => 3,
             Counter::Loss => 4,
-            Counter::Object(class) => 5 + class as usize,
+            Counter::Dispatch => 5,
+            Counter::Segment => 6,
+            Counter::Object(class) => 7 + class as usize,
         }]
     }
 

@@ -58,11 +58,50 @@ macro_rules! owned {
 owned! {
     Context: clReleaseContext;
     Queue: clReleaseCommandQueue;
-    Memory: clReleaseMemObject;
     Sampler: clReleaseSampler;
     Program: clReleaseProgram;
     Kernel: clReleaseKernel;
     Event: clReleaseEvent;
+}
+
+/// A buffer or image, with the shared virtual memory that it is a view of.
+pub struct Memory(*mut c_void, Option<(Rc<Allocation>, u64)>);
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        _ = call!(clReleaseMemObject(self.0));
+    }
+}
+
+struct Allocation {
+    context: *mut c_void,
+    pointer: *mut c_void,
+    size: u64,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        cl3::load_library().iter().for_each(|cl| _ = cl.clSVMFree(self.context, self.pointer));
+    }
+}
+
+impl Allocation {
+    fn view(self: Rc<Self>, flags: u64, offset: u64, size: u64) -> Result<Memory> {
+        check(
+            "clCreateBuffer",
+            offset.checked_add(size).filter(|&end| end <= self.size).map(|_| 0),
+        )?;
+        let start = self.pointer.wrapping_byte_add(offset as usize);
+        Ok(Memory(
+            create!(clCreateBuffer(
+                self.context,
+                flags | CL_MEM_USE_HOST_PTR,
+                size as usize,
+                start
+            ))?,
+            Some((self, offset)),
+        ))
+    }
 }
 
 pub type Device = cl_device_id;
@@ -86,7 +125,20 @@ impl Context {
     }
 
     pub fn buffer(&self, flags: u64, size: u64) -> Result<Memory> {
-        create!(clCreateBuffer(self.0, flags, size as usize, null_mut())).map(Memory)
+        create!(clCreateBuffer(self.0, flags, size as usize, null_mut()))
+            .map(|handle| Memory(handle, None))
+    }
+
+    /// Shared virtual memory, seen as a buffer. Its work must be finished before it is dropped.
+    pub fn allocation(&self, size: u64) -> Result<Memory> {
+        let pointer = cl3::load_library()
+            .as_ref()
+            .ok()
+            .and_then(|cl| cl.clSVMAlloc(self.0, CL_MEM_READ_WRITE, size as usize, 0));
+        let pointer = pointer
+            .filter(|pointer| !pointer.is_null())
+            .ok_or(Error { function: "clSVMAlloc", status: CL_OUT_OF_RESOURCES })?;
+        Rc::new(Allocation { context: self.0, pointer, size }).view(0, 0, size)
     }
 
     pub fn image(&self, flags: u64, image: &Image, parent: Option<&Memory>) -> Result<Memory> {
@@ -115,7 +167,7 @@ impl Context {
             buffer: parent.map_or(null_mut(), |parent| parent.0),
         };
         let made =
-            Memory(create!(clCreateImage(self.0, flags, &format, &description, null_mut()))?);
+            Memory(create!(clCreateImage(self.0, flags, &format, &description, null_mut()))?, None);
         let mut pixel_bytes = 0usize;
         call!(clGetImageInfo(
             made.0,
@@ -205,7 +257,15 @@ impl Context {
 }
 
 impl Memory {
+    /// Its address, if it is shared virtual memory; else 0.
+    pub fn address(&self) -> u64 {
+        self.1.as_ref().map_or(0, |(allocation, offset)| allocation.pointer as u64 + offset)
+    }
+
     pub fn sub_buffer(&self, flags: u64, origin: u64, size: u64) -> Result<Memory> {
+        if let Some((allocation, _)) = &self.1 {
+            return allocation.clone().view(flags, origin, size);
+        }
         let region = cl_buffer_region { origin: origin as usize, size: size as usize };
         create!(clCreateSubBuffer(
             self.0,
@@ -213,7 +273,7 @@ impl Memory {
             CL_BUFFER_CREATE_TYPE_REGION,
             (&raw const region).cast()
         ))
-        .map(Memory)
+        .map(|handle| Memory(handle, None))
     }
 }
 
@@ -236,6 +296,10 @@ impl Program {
         call!(clBuildProgram(self.0, count, devices.as_ptr(), options.as_ptr(), None, null_mut()))
     }
 
+    pub fn specialise(&self, id: u32, value: &[u8]) -> Result<()> {
+        call!(clSetProgramSpecializationConstant(self.0, id, value.len(), value.as_ptr().cast()))
+    }
+
     pub fn log(&self, device: Device) -> String {
         c_text(
             &opencl3::program::get_program_build_data(self.0, device, CL_PROGRAM_BUILD_LOG)
@@ -254,18 +318,36 @@ pub enum Argument<'a> {
     Memory(&'a Memory),
     Sampler(&'a Sampler),
     Local(u64),
+    Pointer(u64),
 }
 
 impl Kernel {
     pub fn set(&self, index: usize, argument: Argument) -> Result<()> {
         let (size, value): (usize, *const c_void) = match argument {
             Argument::Bytes(bytes) => (bytes.len(), bytes.as_ptr().cast()),
-            Argument::Memory(Memory(handle)) | Argument::Sampler(Sampler(handle)) => {
+            Argument::Pointer(address) => {
+                return call!(clSetKernelArgSVMPointer(
+                    self.0,
+                    index as u32,
+                    address as *const c_void
+                ));
+            }
+            Argument::Memory(Memory(handle, _)) | Argument::Sampler(Sampler(handle)) => {
                 (size_of_val(handle), std::ptr::from_ref(handle).cast())
             }
             Argument::Local(size) => (size as usize, null()),
         };
         call!(clSetKernelArg(self.0, index as u32, size, value))
+    }
+
+    /// Declares the allocations that it reaches through pointers in memory.
+    pub fn set_indirect(&self, addresses: &[u64]) -> Result<()> {
+        call!(clSetKernelExecInfo(
+            self.0,
+            CL_KERNEL_EXEC_INFO_SVM_PTRS,
+            size_of_val(addresses),
+            addresses.as_ptr().cast()
+        ))
     }
 
     /// The most work-items that a group can have, and the size that the source demands.

@@ -92,10 +92,7 @@ pub fn argument_mask(history: &History, kernel: KernelId, index: usize) -> Vec<b
             let parsed = clrewind_instrument::describe(history, kernel);
             parsed
                 .and_then(|found| {
-                    Some(significant_bytes(
-                        &found.table,
-                        found.table[(*found.arguments.get(index)?)?].ty,
-                    ))
+                    Some(significant_bytes(&found.table, found.table[found.argument(index)?].ty))
                 })
                 .unwrap_or_default()
         }

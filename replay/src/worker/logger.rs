@@ -46,7 +46,7 @@ pub fn log(
     let logger = match slot {
         Some(logger) => logger,
         None => slot.insert(Logger {
-            prepared: Prepared::new(machine, state, request.local)?,
+            prepared: Prepared::new(machine, state, &request)?,
             control: None,
             plain: None,
             plain_varies: false,
@@ -106,7 +106,7 @@ pub fn log(
             remarks.push(format!("the plain kernel {ending}, and the instrumented one did not"));
             Outcome::Fault
         }
-        _ => logger.compare(machine, &outputs, &mut remarks, &mut timing)?,
+        _ => logger.compare(machine, &header, &outputs, &mut remarks, &mut timing)?,
     };
     let table = &logger.prepared.instrumented.table;
     if let Some(site) = header.diverged().and_then(|site| table.sites.get(site.0 as usize)) {
@@ -141,6 +141,7 @@ pub fn log(
         bindings,
         tiles: logger.store_records(&mut writer, &header)?,
         truncated,
+        is_rationed: header.halted() && request.budget.is_some(),
     };
     writer.push(&log)?;
     writer.flush()?;
@@ -157,12 +158,13 @@ impl Logger {
         budget: u64,
         timing: &mut Timing,
     ) -> Result<Header> {
-        let Prepared { range, dispatch, seat, kernel, state, .. } = &self.prepared;
+        let Prepared { range, dispatch, seat, state, .. } = &self.prepared;
         let (group, history) = (range.group_of(item), machine.history);
         let size = |arg: &Arg| match arg {
-            Arg::Memory(id) => Ok(history.memory(*id)?.size),
-            Arg::Local(size) => Ok(*size),
-            _ => Ok(0),
+            Arg::Memory(id) => Ok((0, history.memory(*id)?.size)),
+            Arg::Pointer { memory, offset } => Ok((*offset, history.memory(*memory)?.size)),
+            Arg::Local(size) => Ok((0, *size)),
+            _ => Ok((0, 0)),
         };
         let (sizes, items) = (
             dispatch.args.iter().map(size).collect::<Result<Vec<_>>>()?,
@@ -187,7 +189,8 @@ impl Logger {
                     state.id
                 ),
             );
-            let mut header = Header::new(group, budget, &sizes, &rooms);
+            let mut header =
+                Header::new(group, budget, &sizes, !dispatch.indirect.is_empty(), &rooms);
             self.control.take_if(|control| control.1 < header.buffer_words);
             let control = match &mut self.control {
                 Some(control) => &control.0,
@@ -208,19 +211,7 @@ impl Logger {
                     &empty.insert((buffer, header.buffer_words)).0
                 }
             };
-            let header_bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut header.words);
-            seat.queue
-                .map(control, opencl_sys::CL_MAP_WRITE, 0, header_bytes.len())?
-                .bytes
-                .copy_from_slice(header_bytes);
-            self.prepared.restore(machine)?;
-            machine.bind(kernel, dispatch)?;
-            kernel.set(dispatch.args.len(), cl::Argument::Memory(control))?;
-            machine.finish()?;
-            timing.instrumented = seat.queue.run(kernel, range)?;
-            header_bytes.copy_from_slice(
-                seat.queue.map(control, opencl_sys::CL_MAP_READ, 0, header_bytes.len())?.bytes,
-            );
+            timing.instrumented = self.prepared.run(machine, control, &mut header)?;
 
             let needs: Vec<u64> = header.items().map(|item| item.1.into()).collect();
             let first = range.first_of(group);
@@ -263,7 +254,8 @@ impl Logger {
             let [a, b] = [a, b]
                 .map(|outputs| outputs[at].as_ref().unwrap_or(&inputs[at].bytes).get(span.clone()));
             let table = &instrumented.table;
-            let mask = instrumented.arguments[index]
+            let mask = instrumented
+                .argument(index)
                 .filter(|_| a != b)
                 .map(|object| significant_bytes(table, table[object].ty));
             Some((index, first_difference(a?, b?, &mask.unwrap_or_default())?))
@@ -273,6 +265,7 @@ impl Logger {
     fn compare(
         &mut self,
         machine: &mut Machine,
+        header: &Header,
         outputs: &Outputs,
         remarks: &mut Vec<String>,
         timing: &mut Timing,
@@ -288,6 +281,8 @@ impl Logger {
             self.plain_varies |= unlike_recording.is_some()
                 && !machine.mapping.is_chosen()
                 && self.prepared.state.since.is_none();
+            self.plain_varies =
+                self.plain_varies || self.depends_on_timing(machine, header, outputs)?;
             for () in compare::reruns() {
                 if self.plain_varies {
                     break;
@@ -297,7 +292,7 @@ impl Logger {
             }
             let name = self.argument_name(machine, index);
             remarks.push(match self.plain_varies {
-                true => format!("plain runs differ from each other in `{name}`, so this log shows one of several possible runs"),
+                true => format!("runs differ from each other in `{name}`, so this log shows one of several possible runs"),
                 false => format!("logging changed the result: `{name}` differs from the plain run's, first at byte {byte}, so values may differ from the program's"),
             });
             outcome = if self.plain_varies { Outcome::Nondeterministic } else { Outcome::Mismatch };
@@ -309,9 +304,30 @@ impl Logger {
         Ok(outcome)
     }
 
+    /// A driver may run a short dispatch's groups in the same order every time, and only the slow
+    /// one that logs upsets it. So a kernel with atomics is run once more, with no group logging.
+    fn depends_on_timing(
+        &self,
+        machine: &mut Machine,
+        header: &Header,
+        outputs: &Outputs,
+    ) -> Result<bool> {
+        let has_atomics = self
+            .prepared
+            .instrumented
+            .table
+            .sites
+            .iter()
+            .any(|site| matches!(site.hook, Hook::Atomic(_)));
+        let (true, Some((control, _))) = (has_atomics, &self.control) else { return Ok(false) };
+        self.prepared.run(machine, control, &mut header.without_focus())?;
+        let unlogged = self.prepared.outputs(machine)?;
+        Ok(self.difference(machine, outputs, &unlogged).is_some())
+    }
+
     fn argument_name(&self, machine: &Machine, index: usize) -> String {
         let Prepared { instrumented, dispatch, .. } = &self.prepared;
-        instrumented.arguments[index].map_or_else(
+        instrumented.argument(index).map_or_else(
             || machine.history.argument_name(dispatch, index),
             |object| instrumented.table[object].name.clone(),
         )
@@ -363,7 +379,7 @@ impl Logger {
         let (mut storages, mut bindings) = (Vec::new(), Vec::new());
         for (input, output) in inputs.iter().zip(outputs) {
             let views = dispatch.memories().filter_map(|(index, id)| {
-                Some((instrumented.arguments[index]?, machine.history.memory(id).ok()?))
+                Some((instrumented.argument(index)?, machine.history.memory(id).ok()?))
             });
             let views: Vec<_> = views
                 .filter(|view| view.1.root == input.root.id)
@@ -410,7 +426,7 @@ impl Logger {
         {
             let end = match object.role {
                 Role::Argument(index) => match dispatch.args[index as usize] {
-                    Arg::Memory(_) => continue,
+                    Arg::Memory(_) | Arg::Pointer { .. } => continue,
                     Arg::Local(size) if object.space == Space::Local => size,
                     _ => 0,
                 },

@@ -1,6 +1,7 @@
 //! The driver's objects for a trace's objects, each made when it is first needed.
 
 use super::devices::Mapping;
+use super::relocate::{self, Relocator};
 use super::{Caller, Failure, Result, cl};
 use crate::protocol::Activity;
 use clrewind_format::history::History;
@@ -38,6 +39,9 @@ pub struct Machine<'a> {
     headers: PathBuf,
     /// The position of the command being run.
     pub position: usize,
+    /// Its id, which tells what an address meant.
+    pub command: CommandId,
+    relocator: Relocator,
     pub devices_used: BTreeSet<String>,
     places: FxHashMap<ContextId, Rc<Place>>,
     seats: FxHashMap<QueueId, Seat>,
@@ -64,6 +68,8 @@ impl<'a> Machine<'a> {
             caller,
             mapping,
             headers,
+            command: CommandId(0),
+            relocator: Relocator::new(history),
             position,
             devices_used,
             places,
@@ -155,14 +161,73 @@ impl<'a> Machine<'a> {
         let memory = Rc::new(match (&recorded.image, made_from) {
             (Some(image), parent) => place.context.image(flags, image, parent.as_deref())?,
             (None, Some(parent)) => parent.sub_buffer(flags, recorded.offset, recorded.size)?,
+            (None, None) if recorded.address != 0 => {
+                let memory = place.context.allocation(recorded.size)?;
+                self.relocator.placed.insert(memory.address(), *recorded);
+                memory
+            }
             (None, None) => place.context.buffer(flags, recorded.size)?,
         });
         self.memories.entry(recorded.root).or_default().insert(id, memory.clone());
         Ok(memory)
     }
 
-    pub fn free(&mut self, root: BufferId) {
+    pub fn free(&mut self, root: BufferId) -> Result<()> {
+        if let Some(address) = self
+            .memories
+            .get(&root)
+            .and_then(|family| Some(family.get(&root)?.address()))
+            .filter(|&address| address != 0)
+        {
+            self.finish()?;
+            self.relocator.placed.remove(&address);
+        }
         self.memories.remove(&root);
+        Ok(())
+    }
+
+    /// Turns recorded pointers into the replay's.
+    fn relocate(&mut self, bytes: &mut [u8], start: u64) -> Result<()> {
+        for word in relocate::words(bytes, start) {
+            if let Some((id, offset)) = self.relocator.find(u64::from_ne_bytes(*word), self.command)
+            {
+                *word = (self.memory(id)?.address() + offset).to_ne_bytes();
+            }
+        }
+        Ok(())
+    }
+
+    fn may_hold_pointers(&self, region: &Region) -> bool {
+        self.relocator.is_needed()
+            && region.extent[1..] == [1, 1]
+            && self.history.memory(region.memory).is_ok_and(|memory| memory.image.is_none())
+    }
+
+    /// Replaces `region` with the packed, recorded bytes that `fill` writes.
+    pub fn write(
+        &mut self,
+        region: &Region,
+        fill: impl FnOnce(&mut [u8]) -> clrewind_format::Result<()>,
+    ) -> Result<()> {
+        if !self.may_hold_pointers(region) {
+            return Ok(self.with_part(region, |queue, part| queue.write(part, fill))??);
+        }
+        let mut bytes = vec![0; self.history.locate(region)?.1.bytes() as usize];
+        fill(&mut bytes)?;
+        self.relocate(&mut bytes, region.origin[0])?;
+        self.with_part(region, |queue, part| {
+            queue.write(part, |mapped| mapped.copy_from_slice(&bytes))
+        })
+    }
+
+    /// Hands the packed bytes of `region` to `look`, as the recording would have had them.
+    pub fn read<T>(&mut self, region: &Region, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        if !self.may_hold_pointers(region) {
+            return self.with_part(region, |queue, part| queue.read(part, look));
+        }
+        let mut bytes = self.with_part(region, |queue, part| queue.read(part, <[u8]>::to_vec))?;
+        self.relocator.restore(&mut bytes, region.origin[0]);
+        Ok(look(&bytes))
     }
 
     /// Runs `transfer` with a queue that can reach `region`.
@@ -208,6 +273,9 @@ impl<'a> Machine<'a> {
     }
 
     fn build(&mut self, build: &Build, depth: u32) -> Result<cl::Program> {
+        // A binary suits only the driver that made it, so another gets what it was made from.
+        let build =
+            self.history.notes.origin(build).filter(|_| self.mapping.is_chosen()).unwrap_or(build);
         let (trace, place, devices) =
             (self.history.trace, self.place(build.context)?, self.devices(&build.devices)?);
         let inputs = match (&build.code, depth.checked_sub(1)) {
@@ -244,6 +312,10 @@ impl<'a> Machine<'a> {
                 place.context.binaries(&binaries)?
             }
         };
+        build
+            .constants
+            .iter()
+            .try_for_each(|constant| program.specialise(constant.name, &constant.value))?;
         match program.build(&devices, &options, build.compile_only) {
             Ok(()) => Ok(program),
             Err(error) => Err(Failure::Build(with_log(
@@ -265,8 +337,26 @@ impl<'a> Machine<'a> {
 
     /// Gives `kernel` the arguments of `dispatch`.
     pub fn bind(&mut self, kernel: &cl::Kernel, dispatch: &Dispatch) -> Result<()> {
+        if !dispatch.indirect.is_empty() {
+            kernel.set_indirect(
+                &dispatch
+                    .indirect
+                    .iter()
+                    .map(|&id| Ok(self.memory(id)?.address()))
+                    .collect::<Result<Vec<_>>>()?,
+            )?;
+        }
         for (index, arg) in dispatch.args.iter().enumerate() {
             match arg {
+                Arg::Pointer { memory, offset } => kernel.set(
+                    index,
+                    cl::Argument::Pointer(self.memory(*memory)?.address().wrapping_add(*offset)),
+                )?,
+                Arg::Value(bytes) if self.relocator.is_needed() => {
+                    let mut bytes = bytes.to_vec();
+                    self.relocate(&mut bytes, 0)?;
+                    kernel.set(index, cl::Argument::Bytes(&bytes))?;
+                }
                 Arg::Value(bytes) => kernel.set(index, cl::Argument::Bytes(bytes))?,
                 Arg::Local(size) => kernel.set(index, cl::Argument::Local(*size))?,
                 Arg::Memory(id) => kernel.set(index, cl::Argument::Memory(&*self.memory(*id)?))?,

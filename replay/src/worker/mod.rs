@@ -7,6 +7,7 @@ mod logger;
 mod machine;
 mod player;
 mod prepare;
+mod relocate;
 mod verify;
 
 use crate::protocol::{Activity, Progress, Reply, Request};
@@ -127,5 +128,6 @@ fn serve_trace(
                 Err(Failure::Fatal("a trace is already open".into()))
             }
         });
+        unix::printed();
     }
 }

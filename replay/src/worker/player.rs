@@ -53,7 +53,7 @@ impl<'m, 'a> Player<'m, 'a> {
         let mut obstacle = None;
         for (position, command) in history.schedule().enumerate() {
             let command = command?;
-            player.machine.position = position;
+            (player.machine.position, player.machine.command) = (position, command.id);
             player.adopt_captures(&command, true)?;
             player.contents.begin(history, &command)?;
             if let (true, Op::Dispatch(dispatch)) = (position == state.position, &command.op) {
@@ -90,9 +90,7 @@ impl<'m, 'a> Player<'m, 'a> {
         if rows.bytes() == root.size {
             self.current.remove(&root.id);
         } else if self.is_current(root.id) {
-            self.machine.with_part(region, |queue, part| {
-                queue.write(part, |bytes| history.trace.read_into(data, 0, bytes))
-            })??;
+            self.machine.write(region, |bytes| history.trace.read_into(data, 0, bytes))?;
         }
         Ok(())
     }
@@ -118,11 +116,9 @@ impl<'m, 'a> Player<'m, 'a> {
         }
         let (whole, contents, filler) = (root.whole(), &self.contents, Some(self.filler));
         let rows = history.locate(&whole)?.1;
-        self.machine.with_part(&whole, |queue, part| {
-            queue.write(part, |bytes| {
-                contents.read_into(history.trace, root.id, rows, filler, bytes)
-            })
-        })??;
+        self.machine.write(&whole, |bytes| {
+            contents.read_into(history.trace, root.id, rows, filler, bytes)
+        })?;
         self.current.insert(root.id);
         Ok(())
     }
@@ -134,9 +130,7 @@ impl<'m, 'a> Player<'m, 'a> {
     /// The bytes of a buffer or image now.
     pub fn read(&mut self, memory: BufferId) -> Result<Vec<u8>> {
         self.load(memory)?;
-        self.machine.with_part(&self.machine.history.memory(memory)?.whole(), |queue, part| {
-            queue.read(part, <[u8]>::to_vec)
-        })
+        self.machine.read(&self.machine.history.memory(memory)?.whole(), <[u8]>::to_vec)
     }
 
     /// Runs one command. Call it between [`Contents::begin`] and [`Contents::finish`].
@@ -181,8 +175,7 @@ impl<'m, 'a> Player<'m, 'a> {
             Op::Dispatch(dispatch) => self.dispatch(command.queue, dispatch),
             Op::Free(root) => {
                 self.current.remove(root);
-                self.machine.free(*root);
-                Ok(())
+                self.machine.free(*root)
             }
             _ => Ok(()),
         }

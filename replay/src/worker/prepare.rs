@@ -3,11 +3,13 @@
 use super::machine::{Machine, Seat, with_log};
 use super::player::Player;
 use super::{Failure, Result, cl, devices};
-use crate::protocol::Activity;
+use crate::protocol::{Activity, LogRequest};
 use clrewind_format::history::{DispatchState, History};
 use clrewind_format::*;
+use clrewind_instrument::control::Header;
 use clrewind_instrument::{self as instrument, Answers, Instrumented, Sources};
 use std::ops::Range;
+use std::path::Path;
 
 /// A root as the dispatch found it.
 pub struct Input {
@@ -29,22 +31,18 @@ pub struct Prepared {
     pub kernel: cl::Kernel,
 }
 
-fn sources(history: &History, build: &Build) -> Result<Sources, String> {
-    match &build.code {
-        Code::Source(source) => {
-            Sources::read(history.trace, source, &build.options).map_err(|error| error.to_string())
-        }
-        Code::Link(inputs) => match inputs[..] {
-            [only] if only < build.id => {
-                sources(history, history.build(only).map_err(|error| error.to_string())?)
-            }
-            _ => Err("its program was linked from several, which can't be instrumented yet".into()),
-        },
-        Code::Binary(_) => {
-            Err("its program was loaded as a binary, and the trace has no source".into())
-        }
-        Code::Il(_) => Err("its program was loaded as SPIR-V, and the trace has no source".into()),
-        Code::BuiltIn(_) => Err("it is built into the device".into()),
+fn sources(history: &History, build: &Build, given: Option<&Path>) -> Result<Sources, String> {
+    if let Some(path) = given {
+        let text = std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
+        return Ok(Sources::from_text(&text, &build.options));
+    }
+    let help = "and the trace has no source\nhelp: pass the source with `--source FILE`";
+    match (history.notes.sources(build).as_deref(), &build.code) {
+        (Some([(build, source)]), _) => Sources::read(history.trace, source, &build.options).map_err(|error| error.to_string()),
+        (Some(_), _) => Err("its program was linked from several sources\nhelp: pass them as one file with `--source FILE`".into()),
+        (_, Code::Il(_)) => Err(format!("its program was loaded as SPIR-V, {help}")),
+        (_, Code::BuiltIn(_)) => Err("it is built into the device".into()),
+        _ => Err(format!("its program was loaded as a binary, {help}")),
     }
 }
 
@@ -95,8 +93,9 @@ impl Prepared {
     pub fn new(
         machine: &mut Machine,
         state: &DispatchState,
-        asked_local: Option<[u64; 3]>,
+        request: &LogRequest,
     ) -> Result<Prepared> {
+        let asked_local = request.local;
         let (history, caller) = (machine.history, machine.caller);
         let recorded = history.kernel(state.kernel)?;
         let (name, program) = (&recorded.name, history.build(recorded.build)?);
@@ -110,7 +109,7 @@ impl Prepared {
                 if reason.contains("help:") { String::new() } else { format!("\nhelp: {help}") }
             ))
         };
-        let sources = sources(history, program).map_err(cannot)?;
+        let sources = sources(history, program, request.source.as_deref()).map_err(cannot)?;
         instrument::find_clang().ok_or_else(|| cannot(instrument::Error::NoClang.to_string()))?;
 
         caller.doing(Activity::Queued, format!("rebuilding the inputs of dispatch {}", state.id));
@@ -196,19 +195,38 @@ impl Prepared {
     /// Puts the inputs back on the device.
     pub fn restore(&self, machine: &mut Machine) -> Result<()> {
         for input in &self.inputs {
-            machine.with_part(&input.root.whole(), |queue, part| {
-                queue.write(part, |bytes| bytes.copy_from_slice(&input.bytes))
+            machine.write(&input.root.whole(), |bytes| {
+                bytes.copy_from_slice(&input.bytes);
+                Ok(())
             })?;
         }
         Ok(())
     }
 
+    /// Runs the instrumented kernel, and returns its seconds. `header` comes back as it left it.
+    pub fn run(
+        &self,
+        machine: &mut Machine,
+        control: &cl::Memory,
+        header: &mut Header,
+    ) -> Result<f64> {
+        let (queue, bytes): (_, &mut [u8]) =
+            (&self.seat.queue, bytemuck::cast_slice_mut(&mut header.words));
+        queue.map(control, opencl_sys::CL_MAP_WRITE, 0, bytes.len())?.bytes.copy_from_slice(bytes);
+        self.restore(machine)?;
+        machine.bind(&self.kernel, &self.dispatch)?;
+        self.kernel.set(self.dispatch.args.len(), cl::Argument::Memory(control))?;
+        machine.finish()?;
+        let seconds = queue.run(&self.kernel, &self.range)?;
+        bytes.copy_from_slice(queue.map(control, opencl_sys::CL_MAP_READ, 0, bytes.len())?.bytes);
+        Ok(seconds)
+    }
+
     /// For each input, its bytes now; none where they have not changed.
     pub fn outputs(&self, machine: &mut Machine) -> Result<Vec<Option<Vec<u8>>>> {
         let read = |input: &Input| {
-            machine.with_part(&input.root.whole(), |queue, part| {
-                queue.read(part, |bytes| (bytes != input.bytes).then(|| bytes.to_vec()))
-            })
+            machine
+                .read(&input.root.whole(), |bytes| (bytes != input.bytes).then(|| bytes.to_vec()))
         };
         self.inputs.iter().map(read).collect()
     }

@@ -80,7 +80,9 @@ pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Repo
         .filter(chosen)
         .filter(|state| state.confirmed_at.is_none())
         .count() as u64;
+    crate::unix::printed();
     verifier.pass(machine, Pass::First)?;
+    verifier.report.printf = crate::unix::printed();
 
     if let Some((&(last, ..), _)) = verifier.differences.last_key_value() {
         verifier.span.end = last + 1;
@@ -132,6 +134,7 @@ impl<'a> Verifier<'a> {
         for (position, command) in history.schedule().enumerate().take(self.span.end) {
             let command = command?;
             let runs = position >= self.span.start;
+            player.machine.command = command.id;
             (player.machine.position, player.careful) =
                 (position, position >= self.plan.careful_from);
             if runs {
@@ -314,24 +317,22 @@ impl<'a> Verifier<'a> {
             return adopt(player);
         }
         player.load(root.id)?;
-        let is_same = player.machine.with_part(region, |queue, part| {
-            queue.read(part, |bytes| -> Result<bool> {
-                let is_same = compare::matches(recorded, bytes);
-                match (pass, self.differences.get_mut(&check)) {
-                    (Pass::First, _) if is_same => self.report.outcomes.identical += 1,
-                    (Pass::First, _) => {
-                        self.note_difference(history, command, check, region, recorded, bytes)?
-                    }
-                    (Pass::Again, Some(difference)) => {
-                        difference.varies |= hashes(bytes) != difference.hashes
-                    }
-                    (Pass::OtherFiller, Some(difference)) => {
-                        difference.is_unwritten = difference.follows_filler(history.trace, bytes)?
-                    }
-                    (_, None) => {}
+        let is_same = player.machine.read(region, |bytes| -> Result<bool> {
+            let is_same = compare::matches(recorded, bytes);
+            match (pass, self.differences.get_mut(&check)) {
+                (Pass::First, _) if is_same => self.report.outcomes.identical += 1,
+                (Pass::First, _) => {
+                    self.note_difference(history, command, check, region, recorded, bytes)?
                 }
-                Ok(is_same)
-            })
+                (Pass::Again, Some(difference)) => {
+                    difference.varies |= hashes(bytes) != difference.hashes
+                }
+                (Pass::OtherFiller, Some(difference)) => {
+                    difference.is_unwritten = difference.follows_filler(history.trace, bytes)?
+                }
+                (_, None) => {}
+            }
+            Ok(is_same)
         })??;
         // From here on the replay has the recorded bytes, so that one difference has no echoes.
         if is_same { Ok(()) } else { adopt(player) }

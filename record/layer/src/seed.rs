@@ -1,0 +1,103 @@
+//! Memory whose contents no recorded call explains, and the part of the run that is recorded.
+//!
+//! The host changes shared memory with no call, OpenGL changes what it shares, and a window or a
+//! flight recorder leaves calls out. All get one remedy: before its next use the memory is read
+//! from the device, and recorded as a write.
+
+use crate::capture::{self, Purpose};
+use crate::host::Ptr;
+use crate::intercept::Call;
+use crate::memory::Memory;
+use clrewind_format::api::Func;
+use clrewind_format::{Object, Op, Region};
+use clrewind_wire::{Counter, Message};
+
+/// Whether the call lies in the part of the run that is recorded.
+pub fn is_selected(call: &Call) -> bool {
+    let (session, settings) = (&call.recorder.session, call.recorder.session.settings());
+    if !settings.is_selective() {
+        return true;
+    }
+    let is_launch = matches!(
+        call.func,
+        Func::clEnqueueNDRangeKernel | Func::clEnqueueTask | Func::clEnqueueCommandBufferKHR
+    );
+    // Other calls go with the dispatch before them.
+    let number = session.last(Counter::Dispatch).checked_sub(u64::from(!is_launch));
+    let in_window = number.map_or(settings.first == 0, |number| {
+        (settings.first..=settings.last.unwrap_or(u64::MAX)).contains(&number)
+    });
+    let is_named = || {
+        call.recorder
+            .state()
+            .kernels
+            .get(&call.args[1])
+            .is_some_and(|kernel| settings.kernels.contains(&kernel.described.name))
+    };
+    in_window && (settings.kernels.is_empty() || (is_launch && is_named()))
+}
+
+fn record_as_write(call: &Call, memory: &Memory, waits: &[u64]) -> Option<capture::Retained> {
+    let to = memory.described.whole();
+    let command = call.emit_besides(Op::Write { to, data: None, unmap: false });
+    capture::snapshot(call, memory, to, Purpose::Data(command), waits)
+}
+
+/// Call before enqueueing a command that uses `memories`, and that overwrites `replaced`.
+pub fn before_use(call: &mut Call, memories: &[Memory], replaced: Option<Region>) {
+    let (recorder, mut missing) = (call.recorder, Vec::new());
+    {
+        let (mut state, segment) = (recorder.state(), recorder.session.last(Counter::Segment));
+        if std::mem::replace(&mut state.segment, segment) != segment {
+            recorder.send(&Message::Segment);
+        }
+        for memory in memories {
+            let Some(root) = state.memories.root(memory) else { continue };
+            let before = std::mem::replace(&mut root.segment, call.is_recorded.then_some(segment));
+            if !call.is_recorded || (before == Some(segment) && !root.is_shared) {
+                continue;
+            }
+            if before.is_none() {
+                let mut family: Vec<_> =
+                    root.family.values().chain([&root.memory.described]).collect();
+                family.sort_by_key(|memory| memory.id);
+                family.dedup();
+                family
+                    .into_iter()
+                    .for_each(|memory| recorder.send(&Message::Object(Object::Memory(*memory))));
+            }
+            let overwritten = replaced
+                .filter(|region| region.memory == memory.described.id)
+                .and_then(|region| region.rows(&memory.described));
+            if overwritten.is_none_or(|rows| rows.bytes() < root.memory.described.size)
+                && missing.iter().all(|other: &Memory| other.handle != root.memory.handle)
+            {
+                (root.stale, root.host) = (false, None);
+                missing.push(root.memory);
+            }
+        }
+    }
+    if let Some(waits) = (!missing.is_empty()).then(|| call.passed_waits()).flatten() {
+        for root in &missing {
+            record_as_write(call, root, &waits)
+                .into_iter()
+                .for_each(|taken| call.wait_if_unordered(taken));
+        }
+    }
+}
+
+/// OpenCL has taken these objects over from OpenGL. A replay makes ordinary ones of them.
+pub fn acquire(call: &mut Call) {
+    call.emit(Op::Marker);
+    // On an out-of-order queue, only their first use can be made to wait for the read.
+    let reads_now = call.is_recorded && call.recorder.state().queues.is_in_order(call.queue_handle);
+    for handle in Ptr(call.arg("memories")).words(call.arg("count")) {
+        let Some(memory) = call.recorder.state().memories.get(handle) else { continue };
+        if let Some(root) = call.recorder.state().memories.root(&memory) {
+            (root.segment, root.stale) = (root.segment.filter(|_| reads_now), false);
+        }
+        if reads_now {
+            record_as_write(call, &memory, call.event().as_slice());
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What the user asked of a recording.
+
+use clrewind_format::words::{Decoder, Encoder, Words};
+use clrewind_format::{enums, structs};
+use std::io;
+use std::path::Path;
+
+enums! {
+    /// How much device memory is kept besides what the host wrote.
+    #[derive(Copy, Default, Eq)]
+    pub enum Snapshots {
+        /// All of a short run, and less and less of a long one.
+        #[default]
+        0 => Auto,
+        /// Every dispatch's inputs and outputs, and every read.
+        1 => All,
+        /// No snapshots, and only the hashes of reads.
+        2 => None,
+    }
+}
+
+structs! {
+    /// What the user asked of the layer.
+    #[derive(Default)]
+    pub struct Settings {
+        /// How much device memory is kept.
+        pub snapshots: Snapshots,
+        /// Whether each dispatch is on the disk before it starts.
+        pub sync: bool,
+        /// The first dispatch that is recorded.
+        pub first: u64,
+        /// The last dispatch that is recorded.
+        pub last: Option<u64>,
+        /// The kernels whose dispatches are recorded; empty for all.
+        pub kernels: Vec<String>,
+        /// The most bytes that the trace may have. Older work is dropped.
+        pub keep_last: Option<u64>,
+    }
+}
+
+impl Settings {
+    /// Whether some dispatches are left out.
+    pub fn is_selective(&self) -> bool {
+        self.first > 0 || self.last.is_some() || !self.kernels.is_empty()
+    }
+
+    pub(crate) fn save(&self, path: &Path) -> io::Result<()> {
+        let mut encoder = Encoder::default();
+        encoder.set(self);
+        std::fs::write(path.with_extension("text"), encoder.text)?;
+        std::fs::write(path, bytemuck::cast_slice(&encoder.words))
+    }
+
+    pub(crate) fn load(path: &Path) -> io::Result<Settings> {
+        let words: Vec<_> = std::fs::read(path)?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| u64::from_ne_bytes(*word))
+            .collect();
+        let text = std::fs::read(path.with_extension("text"))?;
+        Settings::decode(&mut Decoder { words: &words, text: &text })
+            .map_err(|_| io::ErrorKind::InvalidData.into())
+    }
+}

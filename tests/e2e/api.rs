@@ -1,0 +1,194 @@
+//! The corners of the API, on each driver that has them, and loaders that ignore layers.
+
+use crate::scratch::*;
+use serde_json::{Value, json};
+
+/// Records one part of `features.c`, and asserts that all of it is captured and replays the same.
+#[track_caller]
+fn round_trip(scratch: &Scratch, program: &str, part: &str) {
+    for snapshots in ["auto", "none"] {
+        scratch.record_unnoticed(&["--snapshot", snapshots], &[program, part]);
+        assert_all_identical(scratch, part);
+    }
+}
+
+#[track_caller]
+fn assert_all_identical(scratch: &Scratch, what: &str) {
+    let (info, outcomes) = (scratch.offline("info", &["--json"]).json(), scratch.replays(&[]));
+    assert_eq!((&info["unrecorded"], &info["problems"]), (&json!([]), &json!([])), "{what}");
+    assert!(outcomes["identical"] != 0 && outcomes["nondeterministic"] == 0, "{what}: {outcomes}");
+}
+
+fn round_trips(driver: &str, parts: &[&str]) {
+    let scratch = Scratch::on(driver);
+    let program = scratch.compile("tests/programs/features.c");
+    parts.iter().for_each(|part| round_trip(&scratch, &program, part));
+}
+
+/// What `add` leaves in element 7 in its last dispatch.
+fn stepped_sum(scratch: &Scratch, flags: &[&str]) -> Value {
+    let place = ["--kernel", "add", "--item", "7"];
+    scratch.run("log", &[&place, flags].concat()).exits(0);
+    scratch.debug(&place, &["continue", "print data[i]"])[1]["value"].clone()
+}
+
+#[test]
+fn features_on_pocl() {
+    round_trips(POCL, &["svm", "commands", "linked", "binary", "threads", "children", "images"]);
+}
+
+#[test]
+fn features_on_intel() {
+    round_trips(&intel(), &["svm", "usm", "commands", "linked", "binary", "threads", "images"]);
+}
+
+#[test]
+fn features_on_rusticl() {
+    round_trips(RUSTICL, &["plain", "binary", "threads"]);
+}
+
+#[test]
+fn spirv_replays() {
+    let scratch = Scratch::on(&intel());
+    let program = scratch.compile("tests/programs/features.c");
+    let source =
+        "__kernel void add(__global int *data, int amount) { data[get_global_id(0)] *= amount; }";
+    std::fs::write(scratch.path("kernel.cl"), source).unwrap();
+    let compile = "clang-14 -target spir64 -emit-llvm -c kernel.cl && llvm-spirv-14 kernel.bc";
+    Done::of(&mut scratch.command(&["sh", "-c", compile])).exits(0);
+    round_trip(&scratch, &program, "spirv");
+    scratch.run("log", &[]).exits(2).says("--source");
+}
+
+#[test]
+fn several_platforms_and_devices() {
+    let mut scratch = Scratch::new();
+    scratch.list_drivers(&[&std::fs::read_to_string(POCL).unwrap(), &intel()]);
+    scratch.variables.push(("POCL_DEVICES", "pthread pthread".into()));
+    round_trip(&scratch, &scratch.compile("tests/programs/features.c"), "everywhere");
+    assert_eq!(scratch.offline("info", &["--json"]).json()["dispatches"], 3);
+}
+
+#[test]
+fn a_binary_is_stepped_through_the_source_it_came_from() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("tests/programs/features.c");
+    scratch.record(&[&program, "binary"]).exits(0);
+    assert_eq!(stepped_sum(&scratch, &[]), 26);
+    scratch.record(&[&program, "cached_binary"]).exits(0);
+    scratch.run("log", &[]).exits(2).says("--source");
+    assert_eq!(stepped_sum(&scratch, &["--source", "kernel.cl"]), 26);
+}
+
+#[test]
+fn objects_shared_with_opengl_replay_without_it() {
+    let mut scratch = Scratch::new();
+    let program = scratch.compile("tests/programs/features.c");
+    let build = ["cc", "-shared", "-fPIC", &own("tests/programs/gl_stand_in.c"), "-o", "gl.so"];
+    Done::of(&mut scratch.command(&build)).exits(0);
+    for snapshots in ["auto", "none"] {
+        scratch.variables.push(("OPENCL_LAYERS", scratch.path("gl.so").display().to_string()));
+        scratch.record_unnoticed(&["--snapshot", snapshots], &[&program, "opengl"]);
+        scratch.variables.pop();
+        assert_all_identical(&scratch, snapshots);
+    }
+}
+
+#[test]
+fn nvidias_loader_is_recorded_however_it_is_found() {
+    let mut scratch = Scratch::new();
+    scratch.list_drivers(&[&std::fs::read_to_string(POCL).unwrap()]);
+    let folder = wheel("nvidia-loader") + "/nvidia/cuda_opencl/lib";
+    let program = scratch.compile("tests/programs/features.c");
+    let (source, rpath) = (own("tests/programs/features.c"), format!("-Wl,-rpath,{folder}"));
+    Done::of(&mut scratch.command(&["cc", &source, "-o", "rpath", "-lOpenCL", &rpath])).exits(0);
+    let (search, opencv) =
+        (format!("LD_LIBRARY_PATH={folder}"), own("tests/workloads/opencv_filters.py"));
+    let opened = format!("OPENCV_OPENCL_RUNTIME={folder}/libOpenCL.so.1");
+    for words in [
+        &["env", &search, &program, "svm"][..],
+        &["./rpath", "children"],
+        &["env", &opened, PYTHON, &opencv, "256"],
+    ] {
+        scratch.record_unnoticed(&[], words);
+        scratch.offline("info", &[]).says("cuda_opencl");
+        assert_all_identical(&scratch, &words.join(" "));
+    }
+}
+
+#[test]
+fn the_pyopencl_wheel_with_its_own_loader() {
+    let mut scratch = Scratch::new();
+    scratch.list_drivers(&[&std::fs::read_to_string(POCL).unwrap()]);
+    scratch.variables.push(("PYTHONPATH", wheel("pyopencl")));
+    scratch.record_unnoticed(&[], &[PYTHON, &own("tests/programs/transfers.py")]);
+    scratch.offline("info", &[]).says("pyopencl");
+    assert_all_identical(&scratch, "the wheel");
+}
+
+#[test]
+fn failed_calls_leaks_and_build_logs_are_pointed_out() {
+    let scratch = Scratch::new();
+    scratch.record(&[&scratch.compile("tests/programs/features.c"), "mistakes"]).exits(0);
+    let info = scratch.offline("info", &["--json"]).json();
+    assert_eq!((&info["failed_calls"], &info["leaks"][0]["count"]), (&json!(3), &json!(3)));
+    assert!(info["leaks"][0]["made_at"].as_str().unwrap().contains("features.c"), "{info}");
+    scratch.offline("info", &[]).says("oops");
+    scratch.offline("calls", &["--failed"]).says("CL_INVALID_KERNEL_NAME");
+}
+
+#[test]
+fn the_timeline_has_every_call_and_dispatch() {
+    let scratch = Scratch::new();
+    scratch.record(&[&scratch.compile("tests/programs/features.c"), "threads"]).exits(0);
+    scratch.offline("calls", &["--timeline", "timeline.json"]).exits(0);
+    let timeline: Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("timeline.json")).unwrap()).unwrap();
+    let spans = |name: &str| {
+        let events = timeline["traceEvents"].as_array().unwrap().iter();
+        events.filter(|event| event["ph"] == "X" && event["name"] == name).count()
+    };
+    assert_eq!((spans("clEnqueueNDRangeKernel"), spans("add")), (800, 800));
+}
+
+/// Every API program of piglit gives the verdicts that it gives alone.
+fn piglit_verdicts(driver: &str) {
+    let scratch = Scratch::on(driver);
+    let folder = format!("/usr/lib/{}-linux-gnu/piglit/bin", std::env::consts::ARCH);
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut programs: Vec<_> = paths.map(|path| path.display().to_string()).collect();
+    programs.retain(|path| path.contains("/cl-api-"));
+    assert!(programs.len() > 40);
+    let verdicts = |done: Done| {
+        Vec::from_iter(
+            done.out.lines().filter(|line| line.starts_with("PIGLIT:")).map(str::to_owned),
+        )
+    };
+    programs.retain(|program| {
+        verdicts(Done::of(&mut scratch.command(&[program]))) != verdicts(scratch.record(&[program]))
+    });
+    assert!(programs.is_empty(), "{programs:?}");
+}
+
+#[test]
+fn piglit_on_pocl() {
+    piglit_verdicts(POCL);
+}
+
+#[test]
+fn piglit_on_intel() {
+    piglit_verdicts(&intel());
+}
+
+#[test]
+fn piglit_on_rusticl() {
+    piglit_verdicts(RUSTICL);
+}
+
+#[test]
+#[ignore = "needs PoCL 7.1, which scripts/sweep installs"]
+fn pocl_7() {
+    let driver = extra("pocl-7/etc/OpenCL/vendors");
+    piglit_verdicts(&driver);
+    round_trips(&driver, &["svm", "usm", "commands", "linked", "binary", "threads", "images"]);
+}
