@@ -71,7 +71,14 @@ fn describe(trace: &Trace) -> Result<Value> {
             "items": log.range.used(&size), "outcome": log.outcome.name(),
         })
     };
-    let leak = |leak: &Leak| json!({ "kind": leak.class, "count": leak.count, "made_at": notes.stack(leak.stack).first().map(HostFrame::to_string) });
+    // A compiler may make several calls of one line.
+    let mut leaks = std::collections::BTreeMap::<_, u64>::new();
+    for leak in &notes.leaks {
+        let place = notes.stack(leak.stack).first().map(HostFrame::to_string);
+        let count = leaks.entry((&leak.class, place)).or_default();
+        *count = count.saturating_add(leak.count);
+    }
+    let leak = |((kind, place), count)| json!({ "kind": kind, "count": count, "made_at": place });
     let gaps = trace.gaps().iter().map(|gap| match gap.end == trace.size() {
         true => format!("the last {} bytes are a torn frame", gap.end - gap.start),
         false => format!("bytes {} to {} are damaged", gap.start, gap.end),
@@ -99,7 +106,7 @@ fn describe(trace: &Trace) -> Result<Value> {
         "changes": run.changes,
         "extent": Some(&run.extent).filter(|extent| !extent.is_empty()),
         "loaders": notes.loaders.iter().map(|(path, method)| json!({ "path": path, "method": method })).collect::<Vec<_>>(),
-        "leaks": notes.leaks.iter().map(leak).collect::<Vec<_>>(),
+        "leaks": leaks.into_iter().map(leak).collect::<Vec<_>>(),
         "programs": notes.builds.values().map(|build| describe_build(trace, &notes, build)).collect::<Vec<_>>(),
         "logs": logs::all_in(trace).iter().rev().map(log).collect::<Vec<_>>(),
         "unrecorded": notes.unrecorded,

@@ -136,10 +136,17 @@ pub fn run(mut options: Options) -> Result<u8> {
         cache,
     };
 
-    let (mut recording, mut runs) = (record(&what, &path, options.force)?, 1);
+    // A trace that is there already gives way only to a run that fails.
+    let is_held_back = options.until_fail.is_some() && options.force && path.exists();
+    let attempt = if is_held_back {
+        path.with_added_extension(std::process::id().to_string())
+    } else {
+        path.clone()
+    };
+    let (mut recording, mut runs) = (record(&what, &attempt, options.force)?, 1);
     while let (Some(most), Exit::Code(0)) = (options.until_fail, &recording.exit) {
-        trust::forget(&path);
-        std::fs::remove_file(&path)?;
+        trust::forget(&attempt);
+        std::fs::remove_file(&attempt)?;
         if runs == most || recording.was_interrupted {
             tell(format_args!(
                 "clrewind: none of {} failed, so no trace is kept",
@@ -147,9 +154,10 @@ pub fn run(mut options: Options) -> Result<u8> {
             ));
             return Ok(0);
         }
-        (recording, runs) = (record(&what, &path, false)?, runs + 1);
+        (recording, runs) = (record(&what, &attempt, false)?, runs + 1);
     }
     if let Some(most) = options.until_fail {
+        std::fs::rename(&attempt, &path)?;
         tell(format_args!("clrewind: run {runs} of {most} failed"));
     }
     if let Some(failure) = recording.failure {

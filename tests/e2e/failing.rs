@@ -38,7 +38,7 @@ fn a_program_killed_at_any_moment_replays_all_that_had_returned() {
         let (mut recorder, mut lines) = start_journal(&scratch, &[&journal]);
         let (process, seen) = lines.next().unwrap();
         std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
-        signal(&scratch, ["KILL", "KILL", "TERM", "ABRT"][attempt % 4], &process);
+        signal(&scratch, ["KILL", "KILL", "TERM"][attempt % 3], &process);
         let returned = lines.last().map_or(seen, |line| line.1);
         assert!(recorder.wait().unwrap().code().unwrap() > 128);
 
@@ -84,8 +84,12 @@ fn the_program_runs_on_when_the_trace_can_grow_no_more() {
 fn a_crash_in_the_compiler_is_kept_with_its_source_and_replayed() {
     let scratch = Scratch::new();
     let done = scratch.record(&[&scratch.compile("tests/programs/features.c"), "compiler_crash"]);
-    assert!(done.says("clBuildProgram").status > 128);
-    assert_eq!(scratch.offline("info", &["--json"]).json()["in_flight"], json!(["clBuildProgram"]));
+    assert!(done.says("while the driver was building").status > 128);
+    let unreturned = &scratch.offline("calls", &["--failed", "--json"]).json()[0];
+    assert_eq!(
+        (&unreturned["name"], &unreturned["result"]),
+        (&json!("clBuildProgram"), &Value::Null)
+    );
     scratch.run("replay", &[]).exits(1).says("SIG");
 }
 

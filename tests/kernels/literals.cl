@@ -26,7 +26,7 @@ __kernel void test(__global float4 *out, Pair pair, __global int *more)
     float4 v;
     pair.b += 1; //? 3 pair => {"a": 1, "b": 2}
     v = (float4)(0.5f); //? 3 pair.b => 3
-    v += ones() * SPLAT((float)(i + pair.b));
+    v += ones() * SPLAT((float)(i + 3 * pair.a));
     __builtin_memcpy(to, from, sizeof to); //? 3 v => [6.5, 6.5, 6.5, 6.5]
     shared(more); //? 3 from => [7, 8]
 #line 100

@@ -11,9 +11,9 @@ int main(int argc, char **argv)
 {
     static cl_uint data[N];
     size_t global = N, local = 64, rounds = size_arg(argc, argv, 1, 1000000, 1000000);
-    Runtime rt = runtime_open("__kernel void mix(__global uint *state, __global const uint *news)\n"
+    Runtime rt = runtime_open("__kernel void stir(__global uint *state, __global const uint *news)\n"
                               "{\n    state[get_global_id(0)] = state[get_global_id(0)] * 31 + news[get_global_id(0)];\n}\n");
-    cl_kernel kernel = make_kernel(&rt, "mix");
+    cl_kernel kernel = make_kernel(&rt, "stir");
     cl_mem state = make_buffer(&rt, CL_MEM_COPY_HOST_PTR, sizeof data, data);
     CHECK(clSetKernelArg(kernel, 0, sizeof state, &state));
     for (size_t round = 1; round <= rounds; round++) {

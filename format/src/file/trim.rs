@@ -37,6 +37,10 @@ impl Writer {
 
         let (mut memories, mut kernels) = (FxHashSet::default(), FxHashSet::default());
         for block in last.chunks(1) {
+            // A chunk can reach the file just before the segment whose event names it.
+            for capture in from.events_in::<Capture>(block)? {
+                capture.data.iter().try_for_each(|blob| writer.copy(from, blob))?;
+            }
             for command in from.events_in::<Command>(block)? {
                 match &command.op {
                     Op::Dispatch(dispatch) => {

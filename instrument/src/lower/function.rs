@@ -144,8 +144,29 @@ impl Lowerer<'_> {
         )
     }
 
+    /// Each work-item gets its own copy of these. PoCL lets a whole group share the argument, and
+    /// only an optimisation that the hooks prevent hides that.
+    fn struct_parameters(&mut self, kernel: &Node) -> Vec<String> {
+        let named = kernel.children(Kind::ParmVarDecl).filter(|param| !param.name.is_empty());
+        let structs = named.filter(|param| self.types.of(param).is_aggregate());
+        structs.map(|param| param.name.to_string()).collect()
+    }
+
     fn kernel_header(&mut self, kernel: &Node, start: usize) -> String {
-        let (open, parameters) = self.parameters(kernel);
+        let (open, mut parameters) = self.parameters(kernel);
+        for (at, name) in self.struct_parameters(kernel).iter().enumerate() {
+            let Some(text) = &mut parameters else { break };
+            let tokens = lex::tokens(text.as_bytes());
+            let ends_item = |at: usize| {
+                tokens.get(at).is_none_or(|next| next.is(",") || next.is("__attribute__"))
+            };
+            if let Some(found) =
+                (0..tokens.len()).rfind(|&at| tokens[at].is(name) && ends_item(at + 1))
+            {
+                let span = tokens[found].start..tokens[found].end();
+                text.replace_range(span, &format!("clrw_given{at}"));
+            }
+        }
         let list: Vec<_> =
             parameters.into_iter().chain(["__global uint *clrw_control".to_owned()]).collect();
         let local = self
@@ -238,6 +259,9 @@ impl Lowerer<'_> {
         if is_kernel {
             self.all("clrw_context clrw_state; CLRW_C = &clrw_state; clrw_slot clrw_slots[CLRW_SLOTS + 1];".into());
             self.all("clrw_begin(clrw_c, clrw_control, clrw_slots); CLRW_DECLARE_ARENA".into());
+            for (at, name) in self.struct_parameters(function).iter().enumerate() {
+                self.all(format!("__typeof__(clrw_given{at}) {name} = clrw_given{at};"));
+            }
             if self.program.is_convergent(function) {
                 self.all("__local uint clrw_ballots[4]; uint clrw_skip = 0; clrw_open_polls(clrw_c, CLRW_HIDDEN(clrw_ballots));".into());
             }

@@ -201,11 +201,7 @@ impl Lowerer<'_> {
             Space::Private if has_value => {
                 let layout = self.layout(ty, &[]);
                 let site = self.site(Hook::Write { variable: *id, offset: 0, layout });
-                // PoCL 3.1 shares a struct argument among work-items once its address is taken.
-                let copy = (node.kind == Kind::ParmVarDecl && ty.is_aggregate())
-                    .then(|| self.temporary(ty));
-                copy.iter().for_each(|copy| self.active(format!("{copy} = {name};")));
-                let name = copy.as_ref().unwrap_or(name);
+
                 self.with_value(
                     &format!("CLRW_WRITE({site}"),
                     name,

@@ -66,7 +66,9 @@ impl Call {
                 )
             }
             clEnqueueMapImage => {
-                let pitch = |name| Ptr(self.arg(name)).get(0).unwrap_or(0);
+                // A driver may leave unset a pitch that nothing depends on.
+                let has_rows = region.extent[1..] != [1, 1];
+                let pitch = |name| Ptr(self.arg(name)).get(0).filter(|_| has_rows).unwrap_or(0);
                 memory.host_rows([0; 3], region.extent, pitch("row_pitch"), pitch("slice_pitch"))
             }
             _ => memory.host_rows(
