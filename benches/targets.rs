@@ -39,6 +39,7 @@ fn record(scratch: &Scratch, name: &str, program: &[&str], targets: [Option<f64>
     scratch.replays(&[]);
     let [native, recorded, replayed] = medians(|| {
         std::fs::remove_file(scratch.path(TRACE)).unwrap();
+        Done::of(&mut scratch.command(&["sync"])).exits(0);
         [
             seconds(|| Done::of(&mut scratch.command(program))),
             seconds(|| scratch.record(program)),
@@ -60,6 +61,19 @@ fn record(scratch: &Scratch, name: &str, program: &[&str], targets: [Option<f64>
     row(&format!("{name}: replay"), replayed / native, "x", targets[2]);
 }
 
+/// MiB over the program's own peak. What the recorder shares with it counts once.
+fn extra_memory(scratch: &Scratch, program: &[&str]) -> f64 {
+    let script =
+        "/usr/bin/time -f %M \"$@\" 2>&1 >/dev/null; grep -E 'VmHWM|RssShmem' /proc/$PPID/status";
+    let words = [&["sh", "-c", script, "sh"], program].concat();
+    let peaks = |done: Done| {
+        Vec::from_iter(done.exits(0).out.split_whitespace().flat_map(str::parse::<f64>))
+    };
+    let (alone, recorded) =
+        (peaks(Done::of(&mut scratch.command(&words))), peaks(scratch.record(&words)));
+    (recorded[0] + recorded[1] - recorded[2] - alone[0]) / 1024.0
+}
+
 fn recording(scratch: &Scratch) {
     for (name, targets) in
         [("storm", [1.5, 0.75, 1.5]), ("stencil", [1.3, 60.0, 1.5]), ("stream", [2.0, 750.0, 2.4])]
@@ -74,8 +88,34 @@ fn recording(scratch: &Scratch) {
     let real = [Some(1.2), None, None];
     record(scratch, "OpenCV", &[PYTHON, &own("tests/workloads/opencv_filters.py")], real);
     record(scratch, "PyOpenCL", &[PYTHON, &own("tests/workloads/pyopencl_algorithms.py")], real);
+    for (name, variable, script) in [
+        ("OpenCV", "OPENCV_OPENCL_CACHE_ENABLE=0", "opencv_filters"),
+        ("PyOpenCL", "PYOPENCL_NO_CACHE=1", "pyopencl_algorithms"),
+    ] {
+        let program = ["env", variable, PYTHON, &own(&format!("tests/workloads/{script}.py"))];
+        let [native, recorded] = medians(|| {
+            [
+                seconds(|| Done::of(&mut scratch.command(&program))),
+                seconds(|| scratch.record(&program)),
+            ]
+        });
+        row(
+            &format!("{name}: record, against {native:.2} s with its cache off"),
+            recorded / native,
+            "x",
+            None,
+        );
+    }
     record(scratch, "FFmpeg", &FFMPEG.split_whitespace().collect::<Vec<_>>(), real);
     record(scratch, "CLBlast", &["clblast_test_xaxpy", "-q"], real);
+
+    for words in
+        ["storm", "storm 1000000", "stencil", "stencil 2048 2000", "stream", "stream 64 160"]
+    {
+        let line = format!("./{words}");
+        let extra = extra_memory(scratch, &Vec::from_iter(line.split(' ')));
+        row(&format!("`{words}`: memory over the program's own"), extra, " MiB", Some(128.0));
+    }
 
     let storm = scratch.path("storm").to_str().unwrap().to_owned();
     let [native, recorded] = medians(|| {

@@ -5,7 +5,7 @@
 //! its low mantissa not at all, and zstd is both faster and better when it sees them apart.
 
 use crate::{CHUNK_BYTES, ChunkHash, Error, Result};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::Cursor;
 use zstd::bulk::{Compressor, Decompressor};
 
@@ -13,16 +13,19 @@ const SAMPLE_BYTES: usize = 4096;
 
 thread_local! {
     static PACKER: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
+    /// The packed size of the last whole chunk, if it was regrouped.
+    static REGROUPED_TO: Cell<Option<usize>> = const { Cell::new(None) };
     static UNPACKER: RefCell<(Decompressor<'static>, Vec<u8>)> = RefCell::default();
 }
 
 /// Regroups four-byte elements into four planes. Both lengths are the same multiple of four.
+#[multiversion::multiversion(targets("x86_64+avx2"))]
 pub(crate) fn split_planes(elements: &[u8], planes: &mut [u8]) {
     let elements = elements.as_chunks::<4>().0;
-    for (position, plane) in planes.chunks_exact_mut(elements.len().max(1)).enumerate() {
-        for (byte, element) in plane.iter_mut().zip(elements) {
-            *byte = (u32::from_le_bytes(*element) >> (8 * position)) as u8;
-        }
+    let (low, high) = planes.split_at_mut(planes.len() / 2);
+    let ((a, b), (c, d)) = (low.split_at_mut(low.len() / 2), high.split_at_mut(high.len() / 2));
+    for ((((element, a), b), c), d) in elements.iter().zip(a).zip(b).zip(c).zip(d) {
+        [*a, *b, *c, *d] = *element;
     }
 }
 
@@ -56,11 +59,22 @@ pub(super) fn pack(chunk: &[u8]) -> std::io::Result<Vec<u8>> {
             }
             Ok(body)
         };
-        let regroup = chunk.len().is_multiple_of(4) && chunk.len() >= SAMPLE_BYTES && {
-            let sample = &chunk[(chunk.len() - SAMPLE_BYTES) / 8 * 4..][..SAMPLE_BYTES];
-            pack(sample, true)?.len() < pack(sample, false)?.len()
-        };
-        pack(chunk, regroup)
+        // A chunk that packs like the one before holds the same kind of data, and needs no trial.
+        let is_whole = chunk.len() == CHUNK_BYTES;
+        let last = REGROUPED_TO.take().filter(|_| is_whole);
+        let guess = last.map(|_| pack(chunk, true)).transpose()?;
+        let is_alike = guess
+            .as_ref()
+            .zip(last)
+            .is_some_and(|(body, last)| body.len().abs_diff(last) < last / 20);
+        let regroup = is_alike
+            || chunk.len().is_multiple_of(4) && chunk.len() >= SAMPLE_BYTES && {
+                let sample = &chunk[(chunk.len() - SAMPLE_BYTES) / 8 * 4..][..SAMPLE_BYTES];
+                pack(sample, true)?.len() < pack(sample, false)?.len()
+            };
+        let body = guess.filter(|_| regroup).map_or_else(|| pack(chunk, regroup), Ok)?;
+        REGROUPED_TO.set((regroup && is_whole).then_some(body.len()));
+        Ok(body)
     })
 }
 

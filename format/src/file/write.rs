@@ -7,7 +7,6 @@ use super::{Event, Trace, chunk};
 use crate::log::Log;
 use crate::words::{Encoder, Words};
 use crate::{Blob, CHUNK_BYTES, Call, ChunkHash, Result};
-use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -160,17 +159,26 @@ impl Writer {
             self.stored.clear();
         }
         let new: Vec<_> = chunks.into_iter().filter(|chunk| self.stored.insert(chunk.0)).collect();
-        for batch in new.chunks(64) {
-            let bodies: std::io::Result<Vec<_>> =
-                match batch.iter().map(|chunk| chunk.1.len()).sum() {
-                    0..=CHUNK_BYTES => batch.iter().map(|chunk| chunk::pack(chunk.1)).collect(),
-                    _ => batch.par_iter().map(|chunk| chunk::pack(chunk.1)).collect(),
-                };
-            for ((hash, _), body) in batch.iter().zip(bodies?) {
-                self.chunk_frame(*hash, &body)?;
-            }
+        if new.iter().map(|chunk| chunk.1.len()).sum::<usize>() <= CHUNK_BYTES {
+            return new
+                .iter()
+                .try_for_each(|chunk| self.chunk_frame(chunk.0, &chunk::pack(chunk.1)?));
         }
-        Ok(())
+        // This thread writes each chunk while the pool packs the next ones.
+        new.chunks(64).try_for_each(|batch| {
+            rayon::in_place_scope_fifo(|scope| {
+                let start = |&(hash, bytes): &(ChunkHash, &'a [u8])| {
+                    let (sender, receiver) = std::sync::mpsc::sync_channel(1);
+                    scope.spawn_fifo(move |_| _ = sender.send(chunk::pack(bytes)));
+                    (hash, receiver)
+                };
+                Vec::from_iter(batch.iter().map(start)).into_iter().try_for_each(
+                    |(hash, packed)| {
+                        self.chunk_frame(hash, &packed.recv().map_err(std::io::Error::other)??)
+                    },
+                )
+            })
+        })
     }
 
     fn chunk_frame(&mut self, hash: ChunkHash, body: &[u8]) -> Result<()> {

@@ -14,7 +14,7 @@ use clrewind_format::api::Func::*;
 use clrewind_format::{Blob, BufferId, Capture, CommandId, Region, Rows};
 use clrewind_wire::Message;
 use opencl_sys as cl;
-use std::ops::Range;
+use std::ops::{DerefMut, Range};
 use std::sync::{Arc, Mutex};
 
 thread_local! {
@@ -48,7 +48,20 @@ pub enum Place {
         keep: bool,
         mapped: bool,
     },
-    Staging(Vec<u8>),
+    Staging(Staging),
+}
+
+type Staging = Box<dyn DerefMut<Target = [u8]> + Send>;
+
+/// Memory for a snapshot. In small pages, a large one costs more to fault in than to copy.
+fn staging(size: usize) -> Option<Staging> {
+    const HUGE_PAGE: usize = 2 << 20;
+    if size < HUGE_PAGE {
+        return Some(Box::new(vec![0; size]));
+    }
+    let map = memmap2::MmapMut::map_anon(size).ok()?;
+    _ = map.advise(memmap2::Advice::HugePage);
+    Some(Box::new(map))
 }
 
 struct Pending {
@@ -297,21 +310,21 @@ fn enqueue_read(
             ),
         };
     }
-    let staging = Some(driver.call(clCreateBuffer, &[memory.context, 0, size, 0, 0]))
+    let relay = Some(driver.call(clCreateBuffer, &[memory.context, 0, size, 0, 0]))
         .filter(|&buffer| buffer != 0)?;
     let copied = if is_image {
-        enqueue(clEnqueueCopyImageToBuffer, &[handle, staging, origin, extent, 0], waits)
+        enqueue(clEnqueueCopyImageToBuffer, &[handle, relay, origin, extent, 0], waits)
     } else {
         enqueue(
             clEnqueueCopyBufferRect,
-            &[handle, staging, origin, zero, extent, row_pitch, slice_pitch, 0, 0],
+            &[handle, relay, origin, zero, extent, row_pitch, slice_pitch, 0, 0],
             waits,
         )
     };
     let read = copied
-        .and_then(|copied| enqueue(clEnqueueReadBuffer, &[staging, 0, 0, size, target], &[copied]));
+        .and_then(|copied| enqueue(clEnqueueReadBuffer, &[relay, 0, 0, size, target], &[copied]));
     copied.map(|copied| driver.call(clReleaseEvent, &[copied]));
-    driver.call(clReleaseMemObject, &[staging]);
+    driver.call(clReleaseMemObject, &[relay]);
     read
 }
 
@@ -330,7 +343,7 @@ pub fn snapshot(
             recorder.guard(|| pending.settle(recorder, status == 0));
         }
     }
-    let mut bytes = vec![0; region.rows(&memory.described)?.bytes() as usize];
+    let mut bytes = staging(region.rows(&memory.described)?.bytes() as usize)?;
     let event = enqueue_read(call, memory, &region, &mut bytes, waits)?;
     let command = if let Purpose::Before(command) | Purpose::Data(command) = purpose {
         command

@@ -20,6 +20,9 @@ const PACKET_HEADER: usize = 16;
 /// Memory is claimed this much at a time, so a short run touches little of it.
 const CLAIM_BYTES: usize = 512 << 10;
 
+/// While the recorder keeps up, only about this much of the ring is used, which stays in the cache.
+const WARM_BYTES: usize = 4 << 20;
+
 const FILLER: u64 = 0;
 const MESSAGE: u64 = 1;
 const CHUNK: u64 = 2;
@@ -92,8 +95,11 @@ impl Producer {
     }
 
     #[cold]
-    fn make_room(&mut self, session: &Session, end: u64) -> io::Result<()> {
-        while self.claimed < CAPACITY.min(end as usize) {
+    fn make_room(&mut self, session: &Session, start: u64, end: u64) -> io::Result<()> {
+        // The bytes at the head too, where a filler may go.
+        let lap = start - start % CAPACITY as u64;
+        let reach = ((end - lap) as usize).max(self.head as usize % CAPACITY + PACKET_HEADER);
+        while self.claimed < reach {
             self.ring.claim(CONTROL_BYTES + self.claimed, CLAIM_BYTES)?;
             self.claimed += CLAIM_BYTES;
         }
@@ -103,11 +109,7 @@ impl Producer {
             .keep_last
             .map_or(CAPACITY as u64, |size| (size / 8).clamp(CLAIM_BYTES as u64, CAPACITY as u64));
         let tail = self.wait_for_tail(session, end.saturating_sub(backlog).min(self.head))?;
-        self.limit = (tail + backlog).min(if self.claimed < CAPACITY {
-            self.claimed as u64
-        } else {
-            u64::MAX
-        });
+        self.limit = (tail + backlog).min(lap + self.claimed as u64);
         Ok(())
     }
 
@@ -139,10 +141,14 @@ impl Producer {
         if size > CAPACITY / 4 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let left = CAPACITY - self.head as usize % CAPACITY;
-        let start = self.head + if size > left { left as u64 } else { 0 };
+        let offset = self.head as usize % CAPACITY;
+        let left = CAPACITY - offset;
+        let turns_early = offset >= WARM_BYTES
+            && offset % CLAIM_BYTES + size >= CLAIM_BYTES
+            && self.head - self.ring.tail().load(Acquire) + (size as u64) < WARM_BYTES as u64 / 4;
+        let start = self.head + if size > left || turns_early { left as u64 } else { 0 };
         if start + size as u64 > self.limit {
-            self.make_room(session, start + size as u64)?;
+            self.make_room(session, start, start + size as u64)?;
         }
         let header = |position, words: [u64; 2]| {
             // SAFETY: bytes between the head and the limit are the producer's own.
@@ -156,6 +162,13 @@ impl Producer {
     fn publish(&mut self, head: u64) {
         self.head = head;
         self.ring.head().store(head, Release);
+        // The recorder's core holds the lines ahead, and the next packets would wait for them.
+        #[cfg(target_arch = "x86_64")]
+        for ahead in [256, 320, 384] {
+            use std::arch::x86_64::{_MM_HINT_ET0, _mm_prefetch};
+            // SAFETY: a prefetch has no effect that a program can see.
+            unsafe { _mm_prefetch::<_MM_HINT_ET0>(self.ring.bytes(head + ahead, 0).cast()) };
+        }
     }
 
     /// Sends a message from `thread`.
