@@ -165,9 +165,11 @@ impl Producer {
         // The recorder's core holds the lines ahead, and the next packets would wait for them.
         #[cfg(target_arch = "x86_64")]
         for ahead in [256, 320, 384] {
-            use std::arch::x86_64::{_MM_HINT_ET0, _mm_prefetch};
+            let line = self.ring.bytes(head + ahead, 0).cast::<u8>();
             // SAFETY: a prefetch has no effect that a program can see.
-            unsafe { _mm_prefetch::<_MM_HINT_ET0>(self.ring.bytes(head + ahead, 0).cast()) };
+            unsafe {
+                std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags))
+            };
         }
     }
 
