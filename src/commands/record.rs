@@ -235,6 +235,9 @@ fn summarise(opened: &Opened, exit: &Exit, settings: &Settings) -> Result<()> {
             ));
             tell(format_args!("clrewind: next: {}", opened.command("replay", "")));
         }
+        (None, None) if settings.is_selective() => tell(format_args!(
+            "clrewind: the program {ending}, outside the dispatches that were recorded"
+        )),
         (None, None) if calls > 0 => tell(format_args!(
             "clrewind: the program {ending}, with no dispatch running\nclrewind: next: {}",
             opened.command("info", "")

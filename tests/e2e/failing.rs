@@ -152,3 +152,45 @@ fn the_flight_recorder_stays_bounded_and_replays_the_end() {
     assert!((50..2000).contains(&kept), "{kept}");
     assert!(scratch.replays(&[])["identical"].as_u64().unwrap() >= kept as u64);
 }
+
+#[test]
+fn a_part_of_a_run_is_right_where_a_user_event_reorders_work() {
+    let scratch = Scratch::new();
+    let program = [&scratch.compile("tests/programs/features.c"), "overtaking"];
+    // Element 7 starts at 7, and dispatch 1 makes it 31.
+    for (flag, part, dispatch, input) in [
+        ("--dispatches", "0", "0", 31),
+        ("--dispatches", "1", "1", 7),
+        ("--kernel", "add", "0", 31),
+        ("--kernel", "add", "1", 7),
+    ] {
+        scratch.record_unnoticed(&[flag, part], &program);
+        scratch.replays(&[]);
+        let place = ["--dispatch", dispatch, "--item", "7"];
+        scratch.run("log", &place).exits(0);
+        assert_eq!(scratch.debug(&place, &["print data[7]"])[0]["value"], input, "{flag} {part}");
+    }
+    scratch.record_unnoticed(&["--keep-last", "300K"], &program);
+    assert!(dispatches(&scratch).len() < 600);
+    scratch.replays(&[]);
+}
+
+#[test]
+fn a_window_has_its_numbers_when_threads_launch_at_once() {
+    let scratch = Scratch::new();
+    let program = scratch.compile("tests/programs/features.c");
+    for _ in 0..5 {
+        scratch.record_with(&["--dispatches", "431..440"], &[&program, "threads"]).exits(0);
+        let numbers = Vec::from_iter(dispatches(&scratch).iter().map(|row| row["index"].clone()));
+        assert_eq!(numbers, Vec::from_iter(431..=440));
+        scratch.replays(&[]);
+    }
+}
+
+#[test]
+fn a_crash_outside_the_window_is_told() {
+    let scratch = Scratch::new();
+    let trouble = scratch.compile("tests/programs/trouble.c");
+    let done = scratch.record_with(&["--dispatches", "99"], &[&trouble, "segfault"]);
+    done.exits(139).says("SIGSEGV, outside the dispatches that were recorded");
+}

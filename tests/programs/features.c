@@ -266,6 +266,24 @@ static void children(void)
     run_add(rt.program);
 }
 
+/* In each round the first dispatch waits for a user event, and so runs after the second. */
+static void overtaking(void)
+{
+    cl_command_queue other = MADE(clCreateCommandQueue(rt.context, rt.device, 0, &status));
+    cl_kernel kernel = make_kernel(&rt, "add");
+    cl_mem buffer = upload(rt.context);
+    for (int round = 0; round < 300; round++) {
+        cl_event gate = MADE(clCreateUserEvent(rt.context, &status));
+        bind(kernel, buffer, 1);
+        CHECK(clEnqueueNDRangeKernel(rt.queue, kernel, 1, NULL, &GLOBAL, NULL, 1, &gate, NULL));
+        bind(kernel, buffer, 10);
+        launch(other, kernel, N);
+        CHECK(clFinish(other));
+        CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+        print_checksum(fetch(rt.queue, buffer));
+    }
+}
+
 static void plain(void)
 {
     run_add(rt.program);
@@ -380,6 +398,7 @@ int main(int argc, char **argv)
     static const struct { const char *name; void (*run)(void); } parts[] = {
         PART(svm), PART(usm), PART(commands), PART(linked), PART(binary), PART(cached_binary), PART(spirv), PART(threads),
         PART(children), PART(plain), PART(everywhere), PART(opengl), PART(images), PART(compiler_crash), PART(mistakes),
+        PART(overtaking),
     };
     for (int i = 0; i < N; i++)
         ramp[i] = i;

@@ -11,7 +11,7 @@ use crate::{program, seed};
 use clrewind_format::api::{Class, Func};
 use clrewind_format::words::little_endian;
 use clrewind_format::*;
-use clrewind_wire::{Counter, Message, Snapshots};
+use clrewind_wire::{Message, Snapshots};
 use opencl_sys as cl;
 
 /// However small its buffers, a dispatch's snapshots cost this much of the budget, for their time.
@@ -202,11 +202,8 @@ pub fn submit(call: &mut Call, Work { ops, memories }: Work) {
     let (mut first, mut dispatches) = (None, Vec::with_capacity(1));
     for (at, mut op) in ops.into_iter().enumerate() {
         let is_dispatch = matches!(op, Op::Dispatch(_));
-        if let (Op::Dispatch(dispatch), true) =
-            (&mut op, recorder.session.settings().is_selective())
-        {
-            dispatch.id =
-                DispatchId(recorder.session.last(Counter::Dispatch) + dispatches.len() as u64);
+        if let Op::Dispatch(dispatch) = &mut op {
+            dispatch.id = DispatchId(call.least_dispatch);
         }
         let id = if at + 1 < count {
             call.emit_besides(op)
@@ -342,9 +339,7 @@ pub fn after(call: &mut Call) {
     let Plan::Launch(Launch { dispatches, outputs }) = std::mem::take(&mut call.plan) else {
         return;
     };
-    if call.recorder.session.settings().is_selective() {
-        dispatches.iter().for_each(|_| _ = call.recorder.session.next(Counter::Dispatch));
-    }
+    seed::count_dispatches(call, dispatches.len());
     let Some(event) = call.event().filter(|_| call.is_recorded) else { return };
     let (callback, ticket) = match dispatches[..] {
         [only] if only == call.command => {

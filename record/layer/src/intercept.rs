@@ -31,6 +31,8 @@ pub struct Call {
     pub queue_handle: u64,
     /// False outside the part of the run that is recorded. The layer then only keeps track.
     pub is_recorded: bool,
+    /// Where dispatches are left out, the least number that the call's own can have.
+    pub least_dispatch: u64,
     pub waits: Vec<CommandId>,
     /// The position of the parameter that returns an event.
     pub event_param: Option<usize>,
@@ -102,6 +104,7 @@ impl Call {
             awaited: Vec::new(),
             queue_handle: 0,
             is_recorded: true,
+            least_dispatch: 0,
             started,
         }
     }
@@ -303,8 +306,11 @@ impl Call {
         if status == 0 {
             self.after(value);
             outputs = self.outputs(value);
-        } else if self.stack.0 == 0 && self.is_recorded {
-            stack = stack::current(self.recorder);
+        } else {
+            seed::count_dispatches(self, 0);
+            if self.stack.0 == 0 && self.is_recorded {
+                stack = stack::current(self.recorder);
+            }
         }
         if self.is_recorded {
             self.recorder

@@ -23,6 +23,8 @@ pub struct State {
     pub command_buffers: FxHashMap<u64, crate::command_buffer::CommandBuffer>,
     /// The last segment that this process has begun.
     pub segment: u64,
+    /// Whether a user event may have put work that is left out among work that is kept.
+    pub is_reordered: bool,
     pub captures: capture::Captures,
     pub snapshot_budget: Budget<{ 48 << 20 }>,
     pub read_budget: Budget<{ 64 << 20 }>,

@@ -12,18 +12,35 @@ use clrewind_format::api::Func;
 use clrewind_format::{Object, Op, Region};
 use clrewind_wire::{Counter, Message};
 
+fn is_launch(call: &Call) -> bool {
+    matches!(
+        call.func,
+        Func::clEnqueueNDRangeKernel | Func::clEnqueueTask | Func::clEnqueueCommandBufferKHR
+    )
+}
+
+/// A launch has drawn one number for its dispatches, and turns out to have made `count`.
+pub fn count_dispatches(call: &Call, count: usize) {
+    if call.recorder.session.settings().is_selective() && is_launch(call) {
+        call.recorder.session.advance(Counter::Dispatch, count as i64 - 1);
+    }
+}
+
 /// Whether the call lies in the part of the run that is recorded.
-pub fn is_selected(call: &Call) -> bool {
+pub fn is_selected(call: &mut Call) -> bool {
     let (session, settings) = (&call.recorder.session, call.recorder.session.settings());
     if !settings.is_selective() {
         return true;
     }
-    let is_launch = matches!(
-        call.func,
-        Func::clEnqueueNDRangeKernel | Func::clEnqueueTask | Func::clEnqueueCommandBufferKHR
-    );
-    // Other calls go with the dispatch before them.
-    let number = session.last(Counter::Dispatch).checked_sub(u64::from(!is_launch));
+    // A launch draws its number now, since other threads launch too. Other calls go with the
+    // dispatch before them.
+    let is_launch = is_launch(call);
+    let drawn =
+        if is_launch { session.next(Counter::Dispatch) } else { session.last(Counter::Dispatch) };
+    let number = drawn.checked_sub(1);
+    // The recorder numbers a window's dispatches in the order in which they reach it.
+    call.least_dispatch =
+        if settings.kernels.is_empty() { settings.first } else { number.unwrap_or(0) };
     let in_window = number.map_or(settings.first == 0, |number| {
         (settings.first..=settings.last.unwrap_or(u64::MAX)).contains(&number)
     });
@@ -48,13 +65,20 @@ pub fn before_use(call: &mut Call, memories: &[Memory], replaced: Option<Region>
     let (recorder, mut missing) = (call.recorder, Vec::new());
     {
         let (mut state, segment) = (recorder.state(), recorder.session.last(Counter::Segment));
-        if std::mem::replace(&mut state.segment, segment) != segment {
+        let is_new = std::mem::replace(&mut state.segment, segment) != segment;
+        if is_new {
             recorder.send(&Message::Segment);
         }
+        // Work that is left out may run after later work if a user event holds it, or before
+        // earlier work that one holds. While that can be, every use reads the memory anew.
+        state.is_reordered = state.queues.awaits_user()
+            && (is_new || state.is_reordered || recorder.session.settings().is_selective());
+        let is_reordered = state.is_reordered;
         for memory in memories {
             let Some(root) = state.memories.root(memory) else { continue };
-            let before = std::mem::replace(&mut root.segment, call.is_recorded.then_some(segment));
-            if !call.is_recorded || (before == Some(segment) && !root.is_shared) {
+            let after = (call.is_recorded && !is_reordered).then_some(segment);
+            let before = std::mem::replace(&mut root.segment, after);
+            if !call.is_recorded || (before == Some(segment) && !root.is_shared && !is_reordered) {
                 continue;
             }
             if before.is_none() {

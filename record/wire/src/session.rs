@@ -120,6 +120,11 @@ impl Session {
         self.counter(counter).fetch_add(1, SeqCst) + 1
     }
 
+    /// Draws more ids, or gives some back.
+    pub fn advance(&self, counter: Counter, by: i64) {
+        self.counter(counter).fetch_add(by as u64, SeqCst);
+    }
+
     /// The last id drawn.
     pub fn last(&self, counter: Counter) -> u64 {
         self.counter(counter).load(SeqCst)
