@@ -179,7 +179,7 @@ impl Node {
             .fold(span.end, |end, inner| end.max(inner.end));
         if self.kind == Kind::CStyleCastExpr && !self.is_macro() {
             let depth = |token: &lex::Token| i32::from(token.is("(")) - i32::from(token.is(")"));
-            for _ in 0..lex::tokens(text[span.start..end].as_bytes()).iter().map(depth).sum() {
+            for _ in 0..lex::tokens(&text.as_bytes()[span.start..end]).iter().map(depth).sum() {
                 end += text[end..].find(')').map_or(0, |at| at + 1);
             }
         }
