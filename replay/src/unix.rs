@@ -35,18 +35,6 @@ pub fn exit_now() -> ! {
     signal_hook::low_level::exit(0)
 }
 
-/// Asks for huge pages behind `bytes`. A CPU device fills a fresh log buffer much sooner
-/// if it takes no fault for each small page. Elsewhere this does nothing.
-pub fn prefer_huge_pages(bytes: &mut [u8]) {
-    let skipped = bytes.as_ptr().align_offset(64 << 10).min(bytes.len());
-    let aligned = &mut bytes[skipped..];
-    #[allow(unsafe_code)]
-    // SAFETY: this advice does not change what the memory holds.
-    unsafe {
-        libc::madvise(aligned.as_mut_ptr().cast(), aligned.len(), libc::MADV_HUGEPAGE)
-    };
-}
-
 /// What the worker's kernels have printed since the last call. Its standard output is a file that
 /// is open for reading and appending.
 pub fn printed() -> String {

@@ -14,7 +14,7 @@ use clrewind_format::api::Func::*;
 use clrewind_format::{Blob, BufferId, Capture, CommandId, Region, Rows};
 use clrewind_wire::Message;
 use opencl_sys as cl;
-use std::ops::{DerefMut, Range};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 thread_local! {
@@ -48,20 +48,7 @@ pub enum Place {
         keep: bool,
         mapped: bool,
     },
-    Staging(Staging),
-}
-
-type Staging = Box<dyn DerefMut<Target = [u8]> + Send>;
-
-/// Memory for a snapshot. In small pages, a large one costs more to fault in than to copy.
-fn staging(size: usize) -> Option<Staging> {
-    const HUGE_PAGE: usize = 2 << 20;
-    if size < HUGE_PAGE {
-        return Some(Box::new(vec![0; size]));
-    }
-    let map = memmap2::MmapMut::map_anon(size).ok()?;
-    _ = map.advise(memmap2::Advice::HugePage);
-    Some(Box::new(map))
+    Staging(Vec<u8>),
 }
 
 struct Pending {
@@ -343,7 +330,7 @@ pub fn snapshot(
             recorder.guard(|| pending.settle(recorder, status == 0));
         }
     }
-    let mut bytes = staging(region.rows(&memory.described)?.bytes() as usize)?;
+    let mut bytes = vec![0; region.rows(&memory.described)?.bytes() as usize];
     let event = enqueue_read(call, memory, &region, &mut bytes, waits)?;
     let command = if let Purpose::Before(command) | Purpose::Data(command) = purpose {
         command

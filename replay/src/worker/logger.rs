@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::Instant;
 
 /// The words of the first try, shared by the work-group, and the most that any run gets.
-const FIRST_WORDS: u64 = 32 << 20;
+pub const FIRST_WORDS: u64 = 32 << 20;
 const MOST_WORDS: u64 = 256 << 20;
 
 /// The loop iterations of a work-item whose dispatch seems to have hung, and of any other.
@@ -45,12 +45,15 @@ pub fn log(
     });
     let logger = match slot {
         Some(logger) => logger,
-        None => slot.insert(Logger {
-            prepared: Prepared::new(machine, state, &request)?,
-            control: None,
-            plain: None,
-            plain_varies: false,
-        }),
+        None => {
+            let mut prepared = Prepared::new(machine, state, &request)?;
+            slot.insert(Logger {
+                control: prepared.control.take(),
+                prepared,
+                plain: None,
+                plain_varies: false,
+            })
+        }
     };
     let mut timing = Timing { prepare: started.elapsed().as_secs_f64(), ..Timing::default() };
 
@@ -196,22 +199,10 @@ impl Logger {
                 Some(control) => &control.0,
                 empty => {
                     let buffer = seat.place.context.buffer(0, 4 * header.buffer_words as u64)?;
-                    if devices::number(seat.device, opencl_sys::CL_DEVICE_TYPE)
-                        & opencl_sys::CL_DEVICE_TYPE_CPU
-                        != 0
-                    {
-                        let mapped = seat.queue.map(
-                            &buffer,
-                            opencl_sys::CL_MAP_READ,
-                            0,
-                            4 * header.buffer_words,
-                        )?;
-                        crate::unix::prefer_huge_pages(mapped.bytes);
-                    }
                     &empty.insert((buffer, header.buffer_words)).0
                 }
             };
-            timing.instrumented = self.prepared.run(machine, control, &mut header)?;
+            timing.instrumented += self.prepared.run(machine, control, &mut header)?;
 
             let needs: Vec<u64> = header.items().map(|item| item.1.into()).collect();
             let first = range.first_of(group);

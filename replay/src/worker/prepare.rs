@@ -28,6 +28,8 @@ pub struct Prepared {
     pub asked_local: Option<[u64; 3]>,
     pub inputs: Vec<Input>,
     pub instrumented: Instrumented,
+    /// A control buffer that is ready for the first run, and its words.
+    pub control: Option<(cl::Memory, usize)>,
     pub kernel: cl::Kernel,
 }
 
@@ -153,6 +155,7 @@ impl Prepared {
             )));
         }
 
+        let control = warm_control_buffer(&seat, state);
         caller.doing(Activity::Other, format!("instrumenting `{name}`"));
         let wide_offsets = inputs.iter().any(|input| input.root.size >> 32 > 0);
         let request = instrument::Request {
@@ -188,6 +191,7 @@ impl Prepared {
             asked_local,
             inputs,
             instrumented,
+            control,
             kernel,
         })
     }
@@ -230,4 +234,21 @@ impl Prepared {
         };
         self.inputs.iter().map(read).collect()
     }
+}
+
+/// A long dispatch may log a lot, and a CPU device takes a fault for each fresh page of the log.
+/// So it is set to touch them now, while the compilers run.
+fn warm_control_buffer(seat: &Seat, state: &DispatchState) -> Option<(cl::Memory, usize)> {
+    const LONG_MICROSECONDS: u64 = 20_000;
+    let is_cpu = devices::number(seat.device, opencl_sys::CL_DEVICE_TYPE)
+        & opencl_sys::CL_DEVICE_TYPE_CPU
+        != 0;
+    state.completion?.duration.filter(|&duration| is_cpu && duration >= LONG_MICROSECONDS)?;
+    // The header and each work-item's slack come on top of the records.
+    let words = super::logger::FIRST_WORDS + (1 << 19);
+    let memory = seat.place.context.buffer(0, 4 * words).ok()?;
+    let region = Region::linear(BufferId(0), 0, 4 * words);
+    seat.queue.fill(cl::Part { memory: &memory, region, pixel_bytes: None }, &[0; 64]).ok()?;
+    seat.queue.flush().ok()?;
+    Some((memory, words as usize))
 }

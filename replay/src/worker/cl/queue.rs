@@ -57,6 +57,10 @@ impl Drop for Mapped<'_> {
 }
 
 impl Queue {
+    pub fn flush(&self) -> Result<()> {
+        call!(clFlush(self.0))
+    }
+
     pub fn finish(&self) -> Result<()> {
         call!(clFinish(self.0))
     }
