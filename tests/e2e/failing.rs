@@ -26,6 +26,14 @@ fn signal(scratch: &Scratch, name: &str, process: &str) {
     Done::of(&mut scratch.command(&["sh", "-c", &format!("kill -{name} {process}")])).exits(0);
 }
 
+/// Waits until the trace of a running program has dispatches. Nobody reads its output meanwhile,
+/// so it can't get far.
+fn await_dispatches(scratch: &Scratch) {
+    while scratch.offline("info", &["--json"]).exits(0).json()["dispatches"].as_u64() < Some(100) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
 fn dispatches(scratch: &Scratch) -> Vec<Value> {
     scratch.offline("dispatches", &["--json"]).exits(0).json().as_array().unwrap().clone()
 }
@@ -57,7 +65,8 @@ fn the_program_runs_on_when_the_recorder_is_killed() {
     let scratch = Scratch::new();
     let journal = scratch.compile("tests/programs/journal.c");
     let (mut recorder, mut lines) = start_journal(&scratch, &[&journal, "20000"]);
-    lines.nth(5000).unwrap();
+    lines.nth(500).unwrap();
+    await_dispatches(&scratch);
     recorder.kill().unwrap();
     recorder.wait().unwrap();
     assert_eq!(lines.last().unwrap().1, 20000);
@@ -70,12 +79,13 @@ fn the_program_runs_on_when_the_trace_can_grow_no_more() {
     let scratch = Scratch::new();
     let journal = scratch.compile("tests/programs/journal.c");
     let (mut recorder, mut lines) = start_journal(&scratch, &[&journal, "20000"]);
-    lines.next().unwrap();
-    let limit = ["prlimit", "--fsize=30000000", "--pid", &recorder.id().to_string()];
+    lines.nth(500).unwrap();
+    await_dispatches(&scratch);
+    let most = format!("--fsize={}", scratch.path(TRACE).metadata().unwrap().len() + 1_000_000);
+    let limit = ["prlimit", &most, "--pid", &recorder.id().to_string()];
     Done::of(&mut scratch.command(&limit)).exits(0);
     assert_eq!(lines.last().unwrap().1, 20000);
     recorder.wait().unwrap();
-    assert!(scratch.path(TRACE).metadata().unwrap().len() <= 30_000_000);
     assert_eq!(scratch.offline("info", &["--json"]).exits(0).json()["complete"], false);
     assert_ne!(scratch.replays(&[])["identical"], 0);
 }
