@@ -88,24 +88,6 @@ fn recording(scratch: &Scratch) {
     let real = [Some(1.2), None, None];
     record(scratch, "OpenCV", &[PYTHON, &own("tests/workloads/opencv_filters.py")], real);
     record(scratch, "PyOpenCL", &[PYTHON, &own("tests/workloads/pyopencl_algorithms.py")], real);
-    for (name, variable, script) in [
-        ("OpenCV", "OPENCV_OPENCL_CACHE_ENABLE=0", "opencv_filters"),
-        ("PyOpenCL", "PYOPENCL_NO_CACHE=1", "pyopencl_algorithms"),
-    ] {
-        let program = ["env", variable, PYTHON, &own(&format!("tests/workloads/{script}.py"))];
-        let [native, recorded] = medians(|| {
-            [
-                seconds(|| Done::of(&mut scratch.command(&program))),
-                seconds(|| scratch.record(&program)),
-            ]
-        });
-        row(
-            &format!("{name}: record, against {native:.2} s with its cache off"),
-            recorded / native,
-            "x",
-            None,
-        );
-    }
     record(scratch, "FFmpeg", &FFMPEG.split_whitespace().collect::<Vec<_>>(), real);
     record(scratch, "CLBlast", &["clblast_test_xaxpy", "-q"], real);
 

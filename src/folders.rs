@@ -28,6 +28,15 @@ pub fn state(name: &str) -> Result<PathBuf> {
     own(dirs::state_dir().or_else(dirs::data_local_dir), "XDG_STATE_HOME", name)
 }
 
+/// A cache folder whose entries depend on each other, so that past `most` bytes all of them go.
+pub fn cache_of_a_piece(name: &str, most: u64) -> Result<PathBuf> {
+    let folder = cache(name)?;
+    if weigh(&folder) > most {
+        _ = std::fs::remove_dir_all(folder);
+    }
+    cache(name)
+}
+
 fn weigh(path: &Path) -> u64 {
     let inside = path.read_dir().into_iter().flatten().flatten().map(|entry| weigh(&entry.path()));
     path.symlink_metadata()

@@ -6,6 +6,7 @@ pub mod api;
 mod blob;
 mod command;
 mod id;
+pub mod include;
 pub mod lex;
 mod note;
 mod object;

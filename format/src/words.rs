@@ -95,6 +95,22 @@ pub trait Words: Sized {
     fn encode(&self, out: &mut Encoder);
     /// Takes one value.
     fn decode(from: &mut Decoder) -> Result<Self, DecodeError>;
+
+    /// The value as a plain file: the number of words, the words, and the text.
+    fn to_file(&self) -> Vec<u8> {
+        let mut out = Encoder { words: vec![0], text: Vec::new() };
+        self.encode(&mut out);
+        out.words[0] = out.words.len() as u64;
+        out.words.iter().flat_map(|word| word.to_le_bytes()).chain(out.text).collect()
+    }
+
+    /// The inverse of [`Words::to_file`].
+    fn from_file(bytes: &[u8]) -> Option<Self> {
+        let length = usize::try_from(little_endian(bytes)).ok()?.checked_mul(8)?;
+        let (words, text) = bytes.split_at_checked(length)?;
+        let words: Vec<_> = words.chunks(8).skip(1).map(little_endian).collect();
+        Self::decode(&mut Decoder { words: &words, text }).ok()
+    }
 }
 
 macro_rules! integers {

@@ -1,17 +1,18 @@
 //! The environment that the program runs in, and the note that describes it.
 
-use crate::{Options, Settings, unix};
+use crate::{Caches, Options, Settings, unix};
 use clrewind_format::{ChunkHash, EnvVar, Run, affects_drivers};
 use clrewind_wire::SESSION_VARIABLE;
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
 const LAYER: &[u8] = include_bytes!(env!("CLREWIND_LAYER"));
 
-/// Libraries that would hand the driver a cached binary in place of their source.
-const CACHES: [(&str, &str, &str); 2] =
+/// The switches of libraries that would hand the driver a cached binary in place of their source.
+const SWITCHES: [(&str, &str, &str); 2] =
     [("OpenCV", "OPENCV_OPENCL_CACHE_ENABLE", "0"), ("PyOpenCL", "PYOPENCL_NO_CACHE", "1")];
 
 /// Writes the layer to a file named by its hash. It must be a real file, since a child that
@@ -84,12 +85,17 @@ pub fn prepare(options: &Options, session: &Path) -> io::Result<(Command, Run)> 
     }
 
     let mut changes = vec!["queues have profiling on, hidden from the program".to_owned()];
-    for (library, name, value) in CACHES.iter().filter(|_| !options.keep_caches) {
+    for (library, name, value) in SWITCHES.iter().filter(|_| options.caches == Caches::Off) {
         command.env(name, value);
         changes.push(format!("{library}'s binary cache is off ({name}={value})"));
     }
 
-    if !options.keep_caches && hide_hashcat_cache(options, session, &mut command) {
+    if options.caches == Caches::Traced {
+        let origins = Path::new(std::ffi::OsStr::from_bytes(&options.settings.origins));
+        command.env("OPENCV_OPENCL_CACHE_DIR", origins);
+        changes.push("OpenCV's binary cache is in another folder (OPENCV_OPENCL_CACHE_DIR)".into());
+    }
+    if options.caches != Caches::Kept && hide_hashcat_cache(options, session, &mut command) {
         changes.push("hashcat's kernel cache is empty (XDG_CACHE_HOME)".into());
     }
     changes

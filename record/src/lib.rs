@@ -40,6 +40,17 @@ pub enum Error {
     Trace(#[from] clrewind_format::Error),
 }
 
+/// What becomes of the binary caches of libraries, which hide a kernel's source from the driver.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Caches {
+    /// They hold only binaries whose source can be found.
+    Traced,
+    /// They are left alone.
+    Kept,
+    /// They are turned off.
+    Off,
+}
+
 /// What to record, and how.
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -49,8 +60,8 @@ pub struct Options {
     pub args: Vec<OsString>,
     /// What the layer keeps.
     pub settings: Settings,
-    /// Leaves the binary caches of libraries on.
-    pub keep_caches: bool,
+    /// What becomes of the binary caches of libraries.
+    pub caches: Caches,
     /// A folder of the user's own, for the layer's file.
     pub cache: PathBuf,
 }

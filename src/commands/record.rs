@@ -6,12 +6,13 @@ use crate::{folders, trust};
 use anyhow::Result;
 use clrewind_format::history::Notes;
 use clrewind_format::{Call, Command, Exit};
-use clrewind_record::{Recorder, Recording, Settings, Snapshots};
+use clrewind_record::{Caches, Recorder, Recording, Settings, Snapshots};
 use indicatif::HumanBytes;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 const LAYER_CACHE_BYTES: u64 = 32 << 20;
+const ORIGIN_CACHE_BYTES: u64 = 512 << 20;
 
 const NO_CALLS: &str = "the program made no OpenCL call that reached the recorder. It may be that
   - it did not use OpenCL in this run: many libraries fall back to the host when they find no GPU
@@ -39,7 +40,10 @@ pub struct Options {
     /// How much device memory to keep, besides all that the host writes
     #[arg(long, value_enum, default_value = "auto")]
     snapshot: Snapshot,
-    /// Leave the binary caches of OpenCV, PyOpenCL and hashcat on; cached kernels can't be stepped
+    /// Turn the binary caches of OpenCV and PyOpenCL off, for a kernel whose source was not found
+    #[arg(long, conflicts_with = "keep_caches")]
+    no_caches: bool,
+    /// Let OpenCV and hashcat use their usual binary caches; those kernels may lack their source
     #[arg(long)]
     keep_caches: bool,
     /// Put each dispatch on the disk before it starts, for a kernel that takes the machine down
@@ -118,6 +122,7 @@ pub fn run(mut options: Options) -> Result<u8> {
     let path = options.output.unwrap_or_else(|| default_path(&program));
     let snapshots = [Snapshots::Auto, Snapshots::All, Snapshots::None][options.snapshot as usize];
     let (first, last) = options.dispatches.unwrap_or_default();
+    let origins = std::path::absolute(folders::cache_of_a_piece("origins", ORIGIN_CACHE_BYTES)?)?;
     let settings = Settings {
         snapshots,
         sync: options.sync,
@@ -125,6 +130,7 @@ pub fn run(mut options: Options) -> Result<u8> {
         last,
         kernels: options.kernel,
         keep_last: options.keep_last,
+        origins: origins.as_os_str().as_encoded_bytes().into(),
     };
     let cache = folders::cache("layers")?;
     folders::trim(&cache, LAYER_CACHE_BYTES);
@@ -132,7 +138,11 @@ pub fn run(mut options: Options) -> Result<u8> {
         program,
         args: options.command,
         settings,
-        keep_caches: options.keep_caches,
+        caches: match (options.keep_caches, options.no_caches) {
+            (true, _) => Caches::Kept,
+            (_, true) => Caches::Off,
+            _ => Caches::Traced,
+        },
         cache,
     };
 

@@ -76,6 +76,9 @@ fn a_binary_is_stepped_through_the_source_it_came_from() {
     scratch.record(&[&program, "binary"]).exits(0);
     assert_eq!(stepped_sum(&scratch, &[]), 26);
     scratch.record(&[&program, "cached_binary"]).exits(0);
+    assert_eq!(stepped_sum(&scratch, &[]), 26);
+    std::fs::remove_dir_all(scratch.path("cache")).unwrap();
+    scratch.record(&[&program, "cached_binary"]).exits(0);
     scratch.run("log", &[]).exits(2).says("--source");
     assert_eq!(stepped_sum(&scratch, &["--source", "kernel.cl"]), 26);
 }

@@ -5,7 +5,9 @@ use crate::scratch::*;
 /// Records and replays `program`, logs `kernel`, and steps that to its end and back offline.
 fn record_replay_and_step(program: &[&str], kernel: &str, item: &str) {
     let scratch = Scratch::new();
+    // Each run leaves binaries in the library's cache for the next.
     scratch.record_unnoticed(&[], program);
+    scratch.record(program).exits(0);
     assert_eq!(scratch.offline("info", &["--json"]).json()["unrecorded"], serde_json::json!([]));
     assert!(scratch.replays(&[])["identical"].as_u64().unwrap() > 10);
 

@@ -5,7 +5,7 @@
 use clrewind_wire::Snapshots;
 
 /// Each doubling of the run's demand adds this much.
-const GROWTH: f64 = (6 << 20) as f64;
+const GROWTH: f64 = (4 << 20) as f64;
 
 /// Allows the first `BASE` bytes, and then an amount that grows as the logarithm of the demand.
 #[derive(Default)]

@@ -2,11 +2,13 @@
 
 use crate::driver::{Driver, call_back};
 use crate::host::{Ptr, out};
-use crate::includes::{self, Text};
 use crate::intercept::{Call, Plan};
+use crate::origin::Origin;
 use crate::recorder::Recorder;
 use crate::{platform, signature};
 use clrewind_format::api::{Class, Func, Func::*};
+use clrewind_format::include::{self, Text};
+use clrewind_format::words::Bytes;
 use clrewind_format::{self as format, *};
 use clrewind_wire::{Counter, Message};
 use opencl_sys as cl;
@@ -16,6 +18,8 @@ use std::sync::Arc;
 /// What a program was created from.
 enum Input {
     Source(Vec<u8>),
+    /// The stored binaries, and the bytes of the first.
+    Binary(Vec<Blob>, Vec<u8>),
     Ready(Code),
 }
 
@@ -31,6 +35,8 @@ pub struct Program {
     build: BuildId,
     /// The text and headers of the last build.
     texts: Arc<Vec<Text>>,
+    /// The options, if that was a whole build from source.
+    options: Option<Bytes>,
     signatures: FxHashMap<String, Arc<[Param]>>,
 }
 
@@ -84,11 +90,10 @@ pub fn new_program(call: &mut Call, handle: u64) {
         }
         clCreateProgramWithBinary => {
             let binaries = Ptr(call.arg("binaries")).words(call.arg("num_devices")).enumerate();
-            Input::Ready(Code::Binary(
-                binaries
-                    .map(|(at, binary)| call.recorder.store(Ptr(binary).bytes(length(at))))
-                    .collect(),
-            ))
+            let binaries: Vec<_> =
+                binaries.map(|(at, binary)| Ptr(binary).bytes(length(at))).collect();
+            let stored = binaries.iter().map(|binary| call.recorder.store(binary)).collect();
+            Input::Binary(stored, binaries.first().map_or(Vec::new(), |first| first.to_vec()))
         }
         clCreateProgramWithBuiltInKernels => {
             Input::Ready(Code::BuiltIn(Ptr(call.arg("names")).text().into()))
@@ -129,6 +134,7 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
     let (recorder, options) = (call.recorder, Ptr(call.arg("options")).text());
     let input_of = |handle| recorder.state().programs.get(&handle)?.input.clone();
     let (context, mut devices, mut texts, code);
+    let mut origin = None;
     if call.func == clLinkProgram {
         let state = recorder.state();
         let inputs: Vec<_> = Ptr(call.arg("programs"))
@@ -150,25 +156,24 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
         texts = Vec::new();
         code = match &*input_of(handle)? {
             Input::Ready(code) => code.clone(),
+            Input::Binary(binaries, first) => {
+                origin = Origin::recall(&recorder.session.settings().origins, first, options);
+                Code::Binary(binaries.clone())
+            }
             Input::Source(text) => {
                 let headers = Ptr(call.arg("headers")).words(call.arg("num_headers"));
                 let header = |(header, name): (u64, u64)| match &*input_of(header)? {
                     Input::Source(text) => {
                         Some((String::from_utf8_lossy(Ptr(name).text()).into_owned(), text.clone()))
                     }
-                    Input::Ready(_) => None,
+                    _ => None,
                 };
                 let given = headers
                     .zip(Ptr(call.arg("header_names")).words(call.arg("num_headers")))
                     .filter_map(header)
                     .collect();
-                texts = includes::gather(text, options, &given);
-                let file = |text: &Text| SourceFile {
-                    path: text.path.clone(),
-                    text: recorder.store(&text.bytes),
-                    includes: text.includes.clone(),
-                };
-                Code::Source(Source { files: texts.iter().map(file).collect() })
+                texts = include::gather(text, options, &given);
+                store_source(recorder, &texts)
             }
         };
     }
@@ -191,21 +196,35 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
         .get(&handle)
         .map(|program| program.constants.clone())
         .unwrap_or_default();
-    let (id, compile_only) =
-        (BuildId(recorder.session.next(Counter::Build)), call.func == clCompileProgram);
-    Some((
-        Build {
-            id,
-            program,
-            context: ContextId(context_id),
-            devices,
-            code,
-            options: options.into(),
-            compile_only,
-            constants,
-        },
-        Arc::new(texts),
-    ))
+    let next_id = || BuildId(recorder.session.next(Counter::Build));
+    let mut build = Build {
+        id: next_id(),
+        program,
+        context: ContextId(context_id),
+        devices,
+        code,
+        options: options.into(),
+        compile_only: call.func == clCompileProgram,
+        constants,
+    };
+    // The earlier run's build is described as if it had come just before this one.
+    if let (Some(origin), Code::Binary(binaries)) = (origin, &build.code) {
+        let (code, options) = (store_source(recorder, &origin.texts), origin.options);
+        recorder.note(Note::Build(Build { code, options, ..build.clone() }));
+        recorder.note(Note::Built { build: build.id, status: 0, log: Blob::digest(&[]) });
+        recorder.note(Note::Exported { build: build.id, binaries: binaries.clone() });
+        (build.id, texts) = (next_id(), origin.texts);
+    }
+    Some((build, Arc::new(texts)))
+}
+
+fn store_source(recorder: &Recorder, texts: &[Text]) -> Code {
+    let file = |text: &Text| SourceFile {
+        path: text.path.clone(),
+        text: recorder.store(&text.bytes),
+        includes: text.includes.clone(),
+    };
+    Code::Source(Source { files: texts.iter().map(file).collect() })
 }
 
 /// Records the build before the driver sees it, since a compiler may crash.
@@ -289,6 +308,9 @@ pub fn after_build(call: &mut Call, status: i32) {
         }
         let program = state.programs.entry(handle).or_default();
         (program.build, program.texts, program.signatures) = (id, texts, FxHashMap::default());
+        let is_source = matches!(program.input.as_deref(), Some(Input::Source(_)));
+        program.options = (is_source && call.func == clBuildProgram)
+            .then(|| Ptr(call.arg("options")).text().into());
     }
     if call.arg("notify") == 0 {
         report(call.recorder, call.driver, handle, id);
@@ -370,16 +392,22 @@ pub fn note_binaries(call: &Call) {
     if name != u64::from(cl::CL_PROGRAM_BINARIES) || value == 0 {
         return;
     }
-    let Some(build) = call.recorder.state().programs.get(&program).map(|program| program.build)
-    else {
+    let describe = |program: &Program| {
+        let origin = |options| Origin { texts: program.texts.to_vec(), options };
+        (program.build, program.options.clone().map(origin))
+    };
+    let Some((build, origin)) = call.recorder.state().programs.get(&program).map(describe) else {
         return;
     };
     let sizes = call.driver.words(clGetProgramInfo, &[program], cl::CL_PROGRAM_BINARY_SIZES);
-    let binaries = Ptr(value)
-        .words(size / 8)
-        .zip(sizes)
-        .map(|(binary, size)| Blob::digest(Ptr(binary).bytes(size)))
-        .collect();
+    let take = |(binary, size)| {
+        let bytes = Ptr(binary).bytes(size);
+        if let (Some(origin), false) = (&origin, bytes.is_empty()) {
+            origin.remember(&call.recorder.session.settings().origins, bytes);
+        }
+        Blob::digest(bytes)
+    };
+    let binaries = Ptr(value).words(size / 8).zip(sizes).map(take).collect();
     call.recorder.note(Note::Exported { build, binaries });
 }
 

@@ -26,7 +26,7 @@ pub struct State {
     /// Whether a user event may have put work that is left out among work that is kept.
     pub is_reordered: bool,
     pub captures: capture::Captures,
-    pub snapshot_budget: Budget<{ 48 << 20 }>,
+    pub snapshot_budget: Budget<{ 24 << 20 }>,
     pub read_budget: Budget<{ 64 << 20 }>,
     /// The tables that hold a platform's extension functions.
     pub extensions: FxHashMap<(Driver, u64), Driver>,

@@ -2,8 +2,8 @@
 //! leaves the program's options alone, so it also reads them from the source where that is plain.
 
 use crate::driver::Driver;
-use crate::includes::Text;
 use clrewind_format::api::Func::clGetKernelArgInfo;
+use clrewind_format::include::Text;
 use clrewind_format::lex::{self, Class, Token};
 use clrewind_format::{Param, Space};
 use opencl_sys as cl;
@@ -106,7 +106,11 @@ mod tests {
     use super::*;
 
     fn read(source: &str, count: usize) -> Option<Vec<String>> {
-        let params = from_source(&[Text { bytes: source.into(), ..Text::default() }], "k", count)?;
+        let params = from_source(
+            &[Text { bytes: source.as_bytes().into(), ..Text::default() }],
+            "k",
+            count,
+        )?;
         Some(
             params
                 .iter()

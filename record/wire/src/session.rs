@@ -2,6 +2,7 @@
 
 use crate::Settings;
 use clrewind_format::api::Class;
+use clrewind_format::words::Words;
 use memmap2::MmapRaw;
 use std::fs::{File, TryLockError};
 use std::io;
@@ -54,7 +55,7 @@ fn clock_microseconds() -> u64 {
 impl Session {
     /// Starts a session in the empty, private `folder`.
     pub fn create(folder: &Path, settings: &Settings) -> io::Result<Session> {
-        settings.save(&folder.join("settings"))?;
+        std::fs::write(folder.join("settings"), settings.to_file())?;
         let path = folder.join("session");
         std::fs::write(&path, [0; size_of::<Page>()])?;
         // The lock has a descriptor of its own, since a mapping would keep it past its closing.
@@ -77,7 +78,8 @@ impl Session {
         }
         Ok(Session {
             folder: folder.to_owned(),
-            settings: Settings::load(&folder.join("settings"))?,
+            settings: Settings::from_file(&std::fs::read(folder.join("settings"))?)
+                .ok_or(io::ErrorKind::InvalidData)?,
             map,
             _lock: None,
         })

@@ -1,9 +1,7 @@
 //! What the user asked of a recording.
 
-use clrewind_format::words::{Decoder, Encoder, Words};
+use clrewind_format::words::Bytes;
 use clrewind_format::{enums, structs};
-use std::io;
-use std::path::Path;
 
 enums! {
     /// How much device memory is kept besides what the host wrote.
@@ -35,6 +33,8 @@ structs! {
         pub kernels: Vec<String>,
         /// The most bytes that the trace may have. Older work is dropped.
         pub keep_last: Option<u64>,
+        /// The path of the folder that ties binaries to their source from one recording to the next.
+        pub origins: Bytes,
     }
 }
 
@@ -42,24 +42,5 @@ impl Settings {
     /// Whether some dispatches are left out.
     pub fn is_selective(&self) -> bool {
         self.first > 0 || self.last.is_some() || !self.kernels.is_empty()
-    }
-
-    pub(crate) fn save(&self, path: &Path) -> io::Result<()> {
-        let mut encoder = Encoder::default();
-        encoder.set(self);
-        std::fs::write(path.with_extension("text"), encoder.text)?;
-        std::fs::write(path, bytemuck::cast_slice(&encoder.words))
-    }
-
-    pub(crate) fn load(path: &Path) -> io::Result<Settings> {
-        let words: Vec<_> = std::fs::read(path)?
-            .as_chunks()
-            .0
-            .iter()
-            .map(|word| u64::from_ne_bytes(*word))
-            .collect();
-        let text = std::fs::read(path.with_extension("text"))?;
-        Settings::decode(&mut Decoder { words: &words, text: &text })
-            .map_err(|_| io::ErrorKind::InvalidData.into())
     }
 }

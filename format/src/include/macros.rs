@@ -1,6 +1,6 @@
 //! Enough macro expansion to tell which files `#include NAME(…)` can mean.
 
-use clrewind_format::lex::{self, Token};
+use crate::lex::{self, Token};
 use rustc_hash::FxHashMap;
 
 /// How many definitions of one macro are tried.

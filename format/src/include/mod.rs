@@ -3,20 +3,29 @@
 //!
 //! Conditionals are not evaluated, since only the driver knows its macros: every branch counts.
 
-use crate::macros::Macros;
-use clrewind_format::lex::{self, BuildOption};
-use clrewind_format::{Include, IncludeTarget};
+mod macros;
+
+use crate::lex::{self, BuildOption};
+use crate::words::Bytes;
+use crate::{Include, IncludeTarget, structs};
+use macros::Macros;
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 
 const MAX_FILES: usize = 4096;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-#[derive(Clone, Default)]
-pub struct Text {
-    pub path: String,
-    pub bytes: Vec<u8>,
-    pub includes: Vec<Include>,
+structs! {
+    /// A program's text or a header, in memory.
+    #[derive(Default)]
+    pub struct Text {
+        /// Where the header was found; empty for the program's text.
+        pub path: String,
+        /// The bytes.
+        pub bytes: Bytes,
+        /// Its `#include` directives, in order.
+        pub includes: Vec<Include>,
+    }
 }
 
 struct Search<'a> {
@@ -55,7 +64,7 @@ impl Search<'_> {
             self.seen.insert(identity.clone(), self.texts.len() as u32);
             self.texts.push(Text {
                 path: path.to_string_lossy().into_owned(),
-                bytes,
+                bytes: Bytes(bytes),
                 includes: Vec::new(),
             });
         }
@@ -65,7 +74,7 @@ impl Search<'_> {
 
 /// The program's text, and then every header that it may include.
 pub fn gather(source: &[u8], options: &[u8], given: &FxHashMap<String, Vec<u8>>) -> Vec<Text> {
-    let texts = vec![Text { bytes: source.to_vec(), ..Text::default() }];
+    let texts = vec![Text { bytes: source.into(), ..Text::default() }];
     if memchr::memmem::find(source, b"include").is_none() {
         return texts;
     }
@@ -94,7 +103,7 @@ pub fn gather(source: &[u8], options: &[u8], given: &FxHashMap<String, Vec<u8>>)
                             || keyword.is("import") =>
                     {
                         let end = operand.last().unwrap_or(keyword).end() as u64;
-                        directives.push((file, text.includes.len(), crate::macros::words(operand)));
+                        directives.push((file, text.includes.len(), macros::words(operand)));
                         text.includes.push(Include {
                             start: hash.start as u64,
                             end,
