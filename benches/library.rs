@@ -9,7 +9,7 @@ use clrewind_debug::{Direction, Motion, StepIndex};
 use clrewind_format::{Call, Returned, Trace, Writer};
 use clrewind_instrument::{Request, Sources, Target, instrument};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use scratch::{Scratch, TRACE, own};
+use scratch::{Scratch, own};
 use std::time::Duration;
 use tempfile::NamedTempFile;
 
@@ -72,6 +72,7 @@ fn instrumenting(criterion: &mut Criterion) {
             kernel: "sobel",
             local: None,
             wide_offsets: false,
+            backend: &clrewind_instrument::Backend::Log,
         };
         criterion.bench_function(name, |bencher| bencher.iter(|| instrument(request).unwrap()));
     }
@@ -81,7 +82,8 @@ fn seeking(criterion: &mut Criterion) {
     let scratch = Scratch::new();
     scratch.record(&[&scratch.compile("tests/workloads/matmul.c")]).exits(0);
     scratch.run("log", &[]).exits(0);
-    let open = || scratch::stored_session(&scratch.path(TRACE), [100, 0, 0]);
+    let trace = scratch.trace();
+    let open = || scratch::stored_session(&trace, [100, 0, 0]);
     let (mut session, mut group, mut seed) =
         (open(), criterion.benchmark_group("matmul 512"), 0u64);
     group.bench_function("open the log", |bencher| bencher.iter(open));
@@ -95,7 +97,7 @@ fn seeking(criterion: &mut Criterion) {
     group.bench_function("step there and back", |bencher| {
         bencher.iter(|| {
             [Direction::Forward, Direction::Backward]
-                .map(|direction| session.travel(Motion::Step, direction))
+                .map(|direction| session.travel(Motion::Step, direction).unwrap())
         })
     });
     group.bench_function("switch work-item", |bencher| {

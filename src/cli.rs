@@ -42,6 +42,8 @@ pub enum Command {
     Debug(commands::debug::Options),
     /// Store a value log in the trace, so that it steps with no device
     Log(commands::log::Options),
+    /// Evaluate one expression at a line in every work-item
+    Probe(commands::probe::Options),
 }
 
 /// Which dispatch a command is about.
@@ -68,7 +70,25 @@ pub struct Where {
     pub timeout: Option<u64>,
 }
 
-/// How a value log is taken.
+/// The user's own source and options, in place of the recorded ones.
+#[derive(Args, Clone, Default)]
+pub struct Edited {
+    /// Edited source to run on the recorded inputs, or the source of a binary. A file named like one
+    /// of the program's headers replaces that header. May be given several times
+    #[arg(long, value_name = "FILE")]
+    pub source: Vec<std::path::PathBuf>,
+    /// Build options in place of the recorded ones; recorded -D, -I and -cl-std stay unless redefined
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    pub options: Option<String>,
+}
+
+impl Edited {
+    pub fn read(&self) -> std::io::Result<clrewind_instrument::Edit> {
+        clrewind_instrument::Edit::new(&self.source, self.options.clone())
+    }
+}
+
+/// How a dispatch is instrumented.
 #[derive(Args, Clone, Default)]
 pub struct How {
     /// The work-group size, where the program left it to the driver [default: inferred]
@@ -77,9 +97,8 @@ pub struct How {
     /// Halt a work-item after this many loop iterations [default: 100000 if the dispatch hung]
     #[arg(long, value_name = "N")]
     pub budget: Option<u64>,
-    /// The kernel's source, for a program that was loaded as a binary
-    #[arg(long, value_name = "FILE")]
-    pub source: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    pub edited: Edited,
     #[command(flatten)]
     pub place: Where,
 }

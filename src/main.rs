@@ -4,6 +4,7 @@
 mod cli;
 mod commands;
 mod folders;
+mod heat;
 mod logs;
 mod opened;
 mod output;
@@ -36,6 +37,7 @@ fn run() -> anyhow::Result<u8> {
         Command::Replay(args) => commands::replay::run(args),
         Command::Debug(args) => commands::debug::run(args),
         Command::Log(args) => commands::log::run(args),
+        Command::Probe(args) => commands::probe::run(args),
     }
 }
 

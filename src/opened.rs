@@ -10,6 +10,8 @@ use clrewind_replay::{Replayer, Settings};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 const HEADER_CACHE_BYTES: u64 = 256 << 20;
@@ -18,12 +20,14 @@ const HEADER_CACHE_BYTES: u64 = 256 << 20;
 pub struct Opened {
     pub path: PathBuf,
     pub trace: Rc<Trace>,
+    /// Ends any wait for a device once it is set.
+    pub interrupt: Arc<AtomicBool>,
 }
 
 impl Opened {
     pub fn new(path: &Path) -> Result<Opened> {
         let trace = Trace::open(path).with_context(|| path.display().to_string())?;
-        Ok(Opened { path: path.to_owned(), trace: Rc::new(trace) })
+        Ok(Opened { path: path.to_owned(), trace: Rc::new(trace), interrupt: Arc::default() })
     }
 
     pub fn history(&self) -> Result<History<'_>> {
@@ -59,6 +63,7 @@ impl Opened {
             variables,
             headers,
             timeout,
+            interrupt: self.interrupt.clone(),
         };
         Ok(Replayer::new(settings, move |progress| meter.show(progress)))
     }
@@ -105,11 +110,16 @@ pub fn choose(history: &History, survey: &Survey, which: &Which) -> Result<Dispa
     }
 }
 
-pub fn dispatch(history: &History, state: &DispatchState) -> Result<Dispatch> {
-    match history.schedule().nth(state.position).transpose()?.map(|command| command.op) {
-        Some(Op::Dispatch(dispatch)) => Ok(dispatch),
-        _ => bail!("dispatch {} is not in the trace", state.id),
-    }
+pub fn dispatch(history: &History, id: DispatchId) -> Result<Dispatch> {
+    let found = history.schedule().map_while(Result::ok).find_map(|command| match command.op {
+        Op::Dispatch(dispatch) if dispatch.id == id => Some(dispatch),
+        _ => None,
+    });
+    // The survey knows why it is missing.
+    found.with_context(|| match history.survey().and_then(|survey| survey.dispatch(id).copied()) {
+        Err(error) => error.to_string(),
+        Ok(_) => format!("dispatch {id} is not in the trace"),
+    })
 }
 
 pub fn check_item(dispatch: &Dispatch, item: [u64; 3]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use clrewind_format::Image;
-use clrewind_format::log::{Shape, Table, TypeId};
+use clrewind_format::log::{Shape, Table, Type, TypeId};
 use clrewind_format::words::little_endian;
 use opencl_sys as cl;
 use std::io::Write;
@@ -42,17 +42,24 @@ impl Element {
         Some(Element { number, channels: count.next_power_of_two() })
     }
 
-    /// A struct counts as its bytes.
+    /// Anything but a number counts as its bytes.
+    pub fn of_scalar(ty: &Type) -> Element {
+        let one = |kind| Element { number: Number(kind, ty.size), channels: 1 };
+        match ty.shape {
+            Shape::Int { signed } => one(if signed { 'i' } else { 'u' }),
+            Shape::Float => one('f'),
+            _ => Element { channels: ty.size.max(1), ..Element::BYTE },
+        }
+    }
+
     pub fn of_type(table: &Table, id: TypeId) -> Element {
-        let (size, one) = (table[id].size, |number| Element { number, channels: 1 });
+        let size = table[id].size;
         match table[id].shape {
-            Shape::Int { signed } => one(Number(if signed { 'i' } else { 'u' }, size)),
-            Shape::Float => one(Number('f', size)),
             Shape::Vector { element, .. } | Shape::Array { element, .. } => {
                 let number = Element::of_type(table, element).number;
                 Element { number, channels: (size / number.1).max(1) }
             }
-            _ => Element { channels: size.max(1), ..Element::BYTE },
+            _ => Element::of_scalar(&table[id]),
         }
     }
 
@@ -94,6 +101,16 @@ impl Element {
         };
         (bytes.len() as u64 == self.bytes())
             .then(|| bytes.chunks(self.number.1 as usize).map(value).collect())
+    }
+
+    /// A number itself, or the length of a vector.
+    pub fn magnitude(self, bytes: &[u8]) -> f64 {
+        let numbers = bytes.chunks(self.number.1 as usize).map(|bytes| self.number.read(bytes));
+        if self.channels == 1 {
+            numbers.sum()
+        } else {
+            numbers.map(|own| own * own).sum::<f64>().sqrt()
+        }
     }
 
     pub fn times(self, count: u64) -> Element {
@@ -179,16 +196,17 @@ impl Grid<'_> {
             .chunks(channels as usize)
             .flat_map(|pixel| picks.iter().map(|&at| pixel.get(at).copied().unwrap_or(0)))
             .collect();
-        let mut encoder = png::Encoder::new(
-            out,
-            u32::try_from(*width)?,
-            u32::try_from(levels.len() as u64 / channels / width)?,
-        );
-        encoder.set_color(color);
-        encoder.set_compression(png::Compression::Fast);
-        encoder.write_header()?.write_image_data(&pixels)?;
+        write_png(out, *width, color, &pixels)?;
         Ok((low, high))
     }
+}
+
+pub fn write_png(out: impl Write, width: u64, color: png::ColorType, pixels: &[u8]) -> Result<()> {
+    let height = (pixels.len() / color.samples()) as u64 / width;
+    let mut encoder = png::Encoder::new(out, width.try_into()?, height.try_into()?);
+    encoder.set_color(color);
+    encoder.set_compression(png::Compression::Fast);
+    Ok(encoder.write_header()?.write_image_data(pixels)?)
 }
 
 impl std::fmt::Display for Element {

@@ -1,56 +1,39 @@
 //! One work-group's value log, unpacked only as far as questions need.
 
-use crate::Result;
-use crate::item::Item;
-use crate::memory::{Accesses, Home};
+use crate::access::{Accesses, Home};
+use crate::cache::Cache;
+use crate::page::{Page, Records, Step};
+use crate::taint::Taint;
+use crate::{Found, Result};
 use clrewind_format::log::*;
-use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash, Error, Trace};
+use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash, Error, Trace, commas, position_in, volume};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
-use std::hash::Hash;
+use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Remembers results, and forgets them all once they weigh too much.
-pub struct Cache<K, V> {
-    entries: RefCell<(FxHashMap<K, Rc<V>>, usize)>,
-    most_bytes: usize,
-}
-
-impl<K: Hash + Eq, V> Cache<K, V> {
-    pub fn new(most_bytes: usize) -> Self {
-        Cache { entries: RefCell::default(), most_bytes }
-    }
-
-    /// `make` returns the value and its bytes.
-    pub fn get(&self, key: K, make: impl FnOnce() -> Result<(V, usize)>) -> Result<Rc<V>> {
-        if let Some(known) = self.entries.borrow().0.get(&key) {
-            return Ok(known.clone());
-        }
-        let (value, bytes) = make()?;
-        let (entries, weight) = &mut *self.entries.borrow_mut();
-        if *weight + bytes > self.most_bytes {
-            (*entries, *weight) = Default::default();
-        }
-        *weight += bytes;
-        Ok(entries.entry(key).or_insert(Rc::new(value)).clone())
-    }
-}
+/// The size of each cache. A question may have a few groups open at once.
+const CACHE_BYTES: usize = 12 << 20;
 
 pub struct Group {
     pub trace: Rc<Trace>,
-    pub log: Log,
+    pub log: Rc<Log>,
     pub table: Table,
     pub lengths: Lengths,
     bindings: FxHashMap<ObjectId, Binding>,
-    tiles: Cache<usize, Vec<Vec<u32>>>,
+    interrupt: Arc<AtomicBool>,
+    tiles: Cache<usize, Vec<Rc<Records>>>,
+    pages: Cache<(u32, usize), Page>,
+    /// The state at the end of a tile.
+    taints: Cache<usize, Taint>,
     chunks: Cache<ChunkHash, Vec<u8>>,
-    /// One work-item's accesses to one home, and one tile's stores to it.
-    pub accesses: Cache<(u32, Home), Accesses>,
-    pub stores: Cache<(usize, Home), Accesses>,
+    /// By tile and home: one work-item's accesses, or with none the stores of all.
+    accesses: Cache<(usize, Home, Option<u32>), Accesses>,
 }
 
 impl Group {
-    pub fn new(trace: Rc<Trace>, log: Log) -> Result<Group> {
+    pub fn new((trace, log): Found, interrupt: Arc<AtomicBool>) -> Result<Rc<Group>> {
         let table: Table = trace.read_record(&log.table)?;
         table.validate()?;
         let fits = |binding: &Binding| {
@@ -58,34 +41,135 @@ impl Group {
                 && binding.span.start <= binding.span.end
                 && binding.span.end < 1 << 48
         };
-        if table.statements.is_empty() || !log.bindings.iter().all(fits) {
+        let follows = |[a, b]: [&Tile; 2]| {
+            let is_page =
+                (a.first, a.items, b.items) == (b.first, 1, 1) && a.first_step < b.first_step;
+            is_page || (a.first.checked_add(a.items) == Some(b.first) && b.first_step == 0)
+        };
+        let ends = log.tiles.first().zip(log.tiles.last());
+        let covers = ends.is_some_and(|(first, last)| {
+            (first.first, first.first_step) == (0, 0)
+                && u64::from(last.first) + u64::from(last.items)
+                    == volume(log.range.size_of(log.group))
+        });
+        let is_whole = covers
+            && log.tiles.iter().all(|tile| {
+                (1..=1 << 20).contains(&tile.items)
+                    && tile.first < 1 << 20
+                    && tile.first_step < 1 << 60
+            })
+            && log.tiles.windows(2).all(|pair| follows([&pair[0], &pair[1]]));
+        if table.statements.is_empty() || !log.bindings.iter().all(fits) || !is_whole {
             return Err(Error::damaged("a value log is inconsistent").into());
         }
-        Ok(Group {
+        Ok(Rc::new(Group {
             lengths: table.lengths(),
             bindings: log.bindings.iter().map(|binding| (binding.object, *binding)).collect(),
-            tiles: Cache::new(16 << 20),
-            chunks: Cache::new(16 << 20),
-            accesses: Cache::new(256 << 20),
-            stores: Cache::new(256 << 20),
+            tiles: Cache::new(CACHE_BYTES),
+            pages: Cache::new(CACHE_BYTES),
+            taints: Cache::new(CACHE_BYTES),
+            chunks: Cache::new(CACHE_BYTES),
+            accesses: Cache::new(3 * CACHE_BYTES),
+            interrupt,
             trace,
             log,
             table,
+        }))
+    }
+
+    /// The number of work-items.
+    pub fn items(&self) -> u32 {
+        volume(self.log.range.size_of(self.log.group)) as u32
+    }
+
+    /// A work-item's global id, as people type it.
+    pub fn name_of(&self, item: u32) -> String {
+        commas(self.log.range.used(&self.log.item_at(item)))
+    }
+
+    /// The tiles that hold a work-item's pages.
+    pub fn tiles_of(&self, item: u32) -> Range<usize> {
+        let tiles = &self.log.tiles;
+        tiles.partition_point(|tile| tile.first + tile.items <= item)
+            ..tiles.partition_point(|tile| tile.first <= item)
+    }
+
+    fn unpack(&self, tile: usize) -> Result<Vec<Vec<u32>>> {
+        if self.interrupt.load(Relaxed) {
+            return Err(crate::Error::Interrupted);
+        }
+        Ok(self.log.tiles[tile].read(&self.trace, &self.lengths)?)
+    }
+
+    /// What the earlier pages of its work-item leave a tile with; none if they have no fault.
+    fn taint_before(&self, tile: usize) -> Result<Option<Taint>> {
+        let tiles = &self.log.tiles;
+        let earlier = self.tiles_of(tiles[tile].first).start..tile;
+        let mut state: Option<Rc<Taint>> = None;
+        for at in earlier.skip_while(|&at| !tiles[at].has_fault) {
+            state = Some(self.taints.get(at, || {
+                let mut taint = state.as_deref().cloned().unwrap_or_default();
+                taint.follow_page(
+                    &self.table,
+                    &self.lengths,
+                    &self.unpack(at)?[0],
+                    tiles[at].recap as usize,
+                );
+                Ok((taint, 1024))
+            })?);
+        }
+        Ok(state.as_deref().cloned())
+    }
+
+    /// The records of each work-item of a tile.
+    fn records(&self, at: usize) -> Result<Rc<Vec<Rc<Records>>>> {
+        self.tiles.get(at, || {
+            let (tile, items) = (&self.log.tiles[at], self.unpack(at)?);
+            let before = self.taint_before(at)?.or(tile.has_fault.then(Taint::default));
+            let (bytes, recap) =
+                (items.iter().map(|words| 4 * words.capacity() + 96).sum(), tile.recap);
+            let wrap = |words: Vec<u32>| {
+                let follow = |mut taint: Taint| {
+                    taint.follow_page(&self.table, &self.lengths, &words, recap as usize)
+                };
+                Rc::new(Records {
+                    tainted: before.clone().map(follow).unwrap_or_default(),
+                    words,
+                    recap,
+                })
+            };
+            Ok((items.into_iter().map(wrap).collect(), bytes))
         })
     }
 
-    /// The work-item with this local linear id.
-    pub fn item(&self, index: u32) -> Result<Item> {
-        let mut words = Vec::new();
-        for (at, tile) in self.log.tiles.iter().enumerate().filter(|tile| tile.1.has(index)) {
-            let items = self.tiles.get(at, || {
-                let items = tile.read(&self.trace, &self.lengths)?;
-                let bytes = items.iter().map(|words| 4 * words.len()).sum();
-                Ok((items, bytes))
-            })?;
-            words.extend(&items[(index - tile.first) as usize]);
-        }
-        Ok(Item::new(index, words, &self.table, &self.lengths))
+    /// `tile` is one of [`Group::tiles_of`].
+    pub fn page(&self, item: u32, tile: usize) -> Result<Rc<Page>> {
+        self.pages.get((item, tile), || {
+            let Tile { first, first_step, .. } = self.log.tiles[tile];
+            let (records, is_last) = (
+                self.records(tile)?[(item - first) as usize].clone(),
+                tile + 1 == self.tiles_of(item).end,
+            );
+            let page =
+                Page::new((item, tile, first_step), records, is_last, &self.table, &self.lengths);
+            let bytes = page.steps.capacity() * size_of::<Step>() + 4 * page.records.words.len();
+            Ok((page, bytes))
+        })
+    }
+
+    /// What one work-item does to `home` in a tile, recap and loads included. With no `item`, what
+    /// all of them store there.
+    pub fn accesses(&self, tile: usize, home: Home, item: Option<u32>) -> Result<Rc<Accesses>> {
+        self.accesses.get((tile, home, item), || {
+            let (mut accesses, all) = (Accesses::default(), self.records(tile)?);
+            let own = (self.log.tiles[tile].first..)
+                .zip(&*all)
+                .filter(|own| item.is_none_or(|item| item == own.0));
+            own.for_each(|(index, records)| {
+                accesses.gather(self, (index, tile), records, home, item.is_some())
+            });
+            Ok(accesses.finish())
+        })
     }
 
     /// Where an object's bytes lie; none for what is not an object.
@@ -96,6 +180,25 @@ impl Group {
             Some(binding) => (Home::Shared(binding.storage), binding.span),
             None => (Home::Private(object), Span { start: 0, end: self.table[variable.ty].size }),
         })
+    }
+
+    /// An object's size in pixels, if it is an image.
+    pub fn extent(&self, object: ObjectId) -> Option<[u64; 3]> {
+        self.bindings.get(&object)?.extent
+    }
+
+    /// The `size` bytes at `pointer`, as an expression would name them.
+    pub fn spell(&self, pointer: Pointer, size: u64) -> String {
+        let Some(extent) = self.extent(pointer.object) else {
+            return self.table.spell(pointer, size);
+        };
+        let (at, used) =
+            (position_in(extent, pointer.offset as u64), if extent[2] > 1 { 3 } else { 2 });
+        format!(
+            "pixel({}, {})",
+            self.table[pointer.object].name,
+            commas(&at[..used]).replace(',', ", ")
+        )
     }
 
     /// One byte of a stored buffer.

@@ -5,12 +5,15 @@
 //! interval, or of work-groups: a byte that depends on it is missing, unless this one loaded it.
 
 use crate::Result;
+use crate::access::{Access, Accesses, Action, Home, Mark, mask_of};
 use crate::group::Group;
-use crate::item::{Item, Step};
+use crate::writes::Target;
 use clrewind_format::log::*;
 use clrewind_format::{Space, commas};
-use std::ops::Range;
-use std::rc::Rc;
+use rustc_hash::FxHashMap;
+
+/// One read looks at this many stores at most, besides one for each word.
+const MOST_STORES: usize = 1 << 20;
 
 /// Why a byte has no value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +36,8 @@ pub enum Missing {
     OtherGroup,
     /// A built-in function wrote it.
     Clobbered,
+    /// Too many stores went to it.
+    Crowded,
     /// The log does not hold it.
     NotLogged,
 }
@@ -59,6 +64,7 @@ impl Missing {
             Missing::Clobbered => {
                 "a built-in function wrote it, and this work-item has not loaded it since".into()
             }
+            Missing::Crowded => format!("working it out takes more than {MOST_STORES} stores"),
             Missing::NotLogged => "the log does not hold it".into(),
         }
     }
@@ -67,183 +73,11 @@ impl Missing {
 /// A byte, or why there is none.
 pub type Cell = std::result::Result<u8, Missing>;
 
-/// A range of addresses that objects lie in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Home {
-    Private(ObjectId),
-    /// An index into [`Log::storages`].
-    Shared(u32),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Action {
-    Load,
-    Store,
-    Atomic,
-    /// The value that a constant starts with.
-    Initial,
-    Lose(Missing),
-}
-
-/// One access to the bytes in `mask` of one aligned word.
-#[derive(Debug, Clone, Copy)]
-struct Access {
-    word: u64,
-    item: u32,
-    interval: u32,
-    at: u32,
-    action: Action,
-    mask: u8,
-    old: [u8; 4],
-    new: [u8; 4],
-}
-
-impl Access {
-    fn cell(&self, byte: u64) -> Cell {
-        if let Action::Lose(why) = self.action { Err(why) } else { Ok(self.new[byte as usize % 4]) }
-    }
-
-    fn writes(&self) -> bool {
-        !matches!(self.action, Action::Load | Action::Initial)
-    }
-}
-
-/// Accesses to one home. Those with values are sorted by word; those that only end a value may be
-/// any size, and are kept apart.
-#[derive(Default)]
-pub struct Accesses {
-    by_word: Vec<Access>,
-    losses: Vec<(Range<u64>, Access)>,
-}
-
-impl Accesses {
-    fn add(&mut self, like: Access, start: u64, old: &[u8], new: &[u8]) {
-        for (index, &value) in new.iter().enumerate() {
-            let byte = start.wrapping_add(index as u64);
-            if index == 0 || byte.is_multiple_of(4) {
-                self.by_word.push(Access { word: byte / 4, ..like });
-            }
-            if let Some(access) = self.by_word.last_mut() {
-                access.mask |= 1 << (byte % 4);
-                (access.old[byte as usize % 4], access.new[byte as usize % 4]) =
-                    (old.get(index).copied().unwrap_or(0), value);
-            }
-        }
-    }
-
-    /// Adds what `item` does to `home`.
-    fn gather(&mut self, group: &Group, item: &Item, home: Home, with_loads: bool) {
-        let (table, mut interval) = (&group.table, 0);
-        for (at, record) in group.lengths.records(&item.words) {
-            let hook = &table[record.site].hook;
-            let object = match hook {
-                Hook::Write { variable, .. }
-                | Hook::Declare(variable)
-                | Hook::Initial(variable) => *variable,
-                Hook::Load(_) if with_loads => ObjectId(record.tag),
-                Hook::Store(_) | Hook::Atomic(_) | Hook::Clobber => ObjectId(record.tag),
-                Hook::Barrier => {
-                    interval = record.words[0];
-                    continue;
-                }
-                _ => continue,
-            };
-            let Some((_, span)) = group.home(object).filter(|found| found.0 == home) else {
-                continue;
-            };
-            let (offset, value) = match hook {
-                Hook::Write { offset, .. } => (*offset, record.words),
-                Hook::Declare(_) | Hook::Initial(_) => (0, record.words),
-                _ => table.split_offset(record.words),
-            };
-            let (start, bytes) =
-                (span.start.wrapping_add(offset), bytemuck::cast_slice::<_, u8>(value));
-            let like = |action| {
-                let action = if item.tainted.contains(&(at as u32)) {
-                    Action::Lose(Missing::Suppressed)
-                } else {
-                    action
-                };
-                Access {
-                    word: 0,
-                    item: item.index,
-                    interval,
-                    at: at as u32,
-                    action,
-                    mask: 0,
-                    old: [0; 4],
-                    new: [0; 4],
-                }
-            };
-            match hook {
-                // A load tells nothing new of private memory, and what was never initialised stays so.
-                Hook::Load(_)
-                    if matches!(home, Home::Private(_)) || item.tainted.contains(&(at as u32)) => {}
-                Hook::Load(layout) | Hook::Store(layout) | Hook::Write { layout, .. } => {
-                    let like = like(if matches!(hook, Hook::Load(_)) {
-                        Action::Load
-                    } else {
-                        Action::Store
-                    });
-                    table.parts(layout).for_each(|(part, shift)| {
-                        self.add(like, start.wrapping_add(shift), &[], &bytes[part])
-                    });
-                }
-                Hook::Atomic(ty) => {
-                    let ((old, new), size) =
-                        (bytes.split_at(bytes.len() / 2), table[*ty].size as usize);
-                    self.add(like(Action::Atomic), start, &old[..size], &new[..size]);
-                }
-                Hook::Initial(_) => self.add(like(Action::Initial), start, &[], bytes),
-                Hook::Declare(_) => self
-                    .losses
-                    .push((span.start..span.end, like(Action::Lose(Missing::Uninitialised)))),
-                _ => self.losses.push((
-                    start..start.saturating_add(table.split_offset(value).0),
-                    like(Action::Lose(Missing::Clobbered)),
-                )),
-            }
-        }
-    }
-
-    fn finish(mut self) -> Result<(Accesses, usize)> {
-        self.by_word.sort_by_key(|access| access.word);
-        let bytes = (self.by_word.len() + 2 * self.losses.len()) * size_of::<Access>();
-        Ok((self, bytes))
-    }
-
-    fn of_word(&self, byte: u64) -> &[Access] {
-        let from = &self.by_word[self.by_word.partition_point(|access| access.word < byte / 4)..];
-        &from[..from.partition_point(|access| access.word == byte / 4)]
-    }
-
-    fn all(&self, byte: u64) -> impl Iterator<Item = &Access> {
-        let losses =
-            self.losses.iter().filter(move |loss| loss.0.contains(&byte)).map(|loss| &loss.1);
-        self.of_word(byte)
-            .iter()
-            .filter(move |access| access.mask >> (byte % 4) & 1 == 1)
-            .chain(losses)
-    }
-
-    /// One work-item's last access to `byte` before the record `at`.
-    fn last(&self, byte: u64, at: u32) -> Option<&Access> {
-        let (of_word, losses) = (self.of_word(byte), &self.losses);
-        let loss = losses[..losses.partition_point(|loss| loss.1.at < at)]
-            .iter()
-            .rfind(|loss| loss.0.contains(&byte))
-            .map(|loss| &loss.1);
-        let earlier = of_word[..of_word.partition_point(|access| access.at < at)].iter().rev();
-        let mut since_loss =
-            earlier.take_while(|access| loss.is_none_or(|loss| loss.at < access.at));
-        since_loss.find(|access| access.mask >> (byte % 4) & 1 == 1).or(loss)
-    }
-}
-
 /// What one interval's `stores` to `byte` leave, given what it held `before`. They are in each
 /// work-item's own order.
 fn settle(stores: &[Access], byte: u64, before: Cell) -> Cell {
-    let finals = || stores.chunk_by(|a, b| a.item == b.item).map(|own| &own[own.len() - 1]);
+    let finals =
+        || stores.chunk_by(|a, b| a.mark.item == b.mark.item).map(|own| &own[own.len() - 1]);
     if stores.iter().all(|store| store.action == Action::Atomic) {
         // Each atomic takes one value and leaves one, so in whatever order, one is left over.
         let mut balance = [0i64; 256];
@@ -262,185 +96,247 @@ fn settle(stores: &[Access], byte: u64, before: Cell) -> Cell {
     }
     let first = finals().next().map_or(before, |store| store.cell(byte));
     match finals().find(|store| store.cell(byte) != first) {
-        Some(other) => {
-            first.and(other.cell(byte)).and(Err(Missing::Raced(stores[0].item, other.item)))
-        }
+        Some(other) => first
+            .and(other.cell(byte))
+            .and(Err(Missing::Raced(stores[0].mark.item, other.mark.item))),
         None => first,
     }
 }
 
-/// Memory as one work-item has it at one step.
+/// When a store comes, for one work-item at one step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Phase {
+    Before,
+    /// Another work-item makes it between the same two barriers.
+    Meanwhile,
+    Later,
+}
+
+/// Memory as one work-item has it before one of its records.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub group: &'a Group,
-    pub item: &'a Item,
-    pub step: Step,
+    pub now: Mark,
 }
 
 impl View<'_> {
-    fn accesses(&self, index: u32, home: Home) -> Result<Rc<Accesses>> {
-        self.group.accesses.get((index, home), || {
-            let mut accesses = Accesses::default();
-            match index == self.item.index {
-                true => accesses.gather(self.group, self.item, home, true),
-                false => accesses.gather(self.group, &self.group.item(index)?, home, true),
-            }
-            accesses.finish()
-        })
+    fn phase(&self, mark: Mark) -> Phase {
+        match mark.item == self.now.item {
+            true if mark.position() < self.now.position() => Phase::Before,
+            false if mark.interval < self.now.interval => Phase::Before,
+            false if mark.interval == self.now.interval => Phase::Meanwhile,
+            _ => Phase::Later,
+        }
     }
 
-    /// The stores of every work-item, from the tiles that may touch `bytes`.
-    fn stores(&self, home: Home, bytes: &Range<u64>) -> Result<Vec<Rc<Accesses>>> {
-        let (group, tiles) = (self.group, &self.group.log.tiles);
-        let touches = |change: &Change| {
-            group.home(change.object).is_some_and(|(own, span)| {
-                own == home
-                    && span.start.saturating_add(change.span.start) < bytes.end
-                    && bytes.start < span.start.saturating_add(change.span.end)
-            })
-        };
-        // A work-item that spans several tiles is gathered whole, with the first of them.
-        let first_with =
-            |index| tiles.partition_point(|tile| tile.first.saturating_add(tile.items) <= index);
-        let touching = tiles.iter().enumerate().filter(|tile| tile.1.changes.iter().any(touches));
-        let mut wanted: Vec<_> =
-            touching.flat_map(|(at, tile)| [first_with(tile.first).min(at), at]).collect();
-        let gather = |at: usize| {
-            let mut stores = Accesses::default();
-            for index in (tiles[at].first..)
-                .take(tiles[at].items as usize)
-                .filter(|&index| first_with(index) == at)
+    /// Those of the group's stores to `target` that matter now: of each work-item in each phase, the
+    /// last plain one and the atomics after it. None if they are too many.
+    fn stores(&self, target: &Target) -> Result<Option<Accesses>> {
+        let (group, now, mut kept) = (self.group, self.now, Accesses::default());
+        // The bytes that a later store hides, that store's value, and whether another was seen.
+        let mut hidden = FxHashMap::<(u32, u64, Phase), (u8, [u8; 4], bool)>::default();
+        for (at, bytes) in
+            (0..group.log.tiles.len()).rev().filter_map(|at| Some((at, group.changed(at, target)?)))
+        {
+            let tile = &group.log.tiles[at];
+            let (is_own, Span { start, end }, interval) =
+                (tile.first == now.item, tile.intervals, u64::from(now.interval));
+            let phases = [
+                (Phase::Before, if is_own { at as u32 <= now.tile } else { start < interval }),
+                (Phase::Later, if is_own { at as u32 >= now.tile } else { end > interval + 1 }),
+            ];
+            let is_hidden = |word| {
+                let mask = |phase| hidden.get(&(tile.first, word, phase)).map_or(0, |own| own.0);
+                phases
+                    .iter()
+                    .all(|&(phase, occurs)| !occurs || mask_of(word, &bytes) & !mask(phase) == 0)
+            };
+            let is_concurrent = !is_own && (start..end).contains(&interval);
+            if tile.items == 1
+                && !is_concurrent
+                && (bytes.start / 4..bytes.end.div_ceil(4)).all(is_hidden)
             {
-                stores.gather(group, &group.item(index)?, home, false);
+                continue;
             }
-            stores.finish()
-        };
-        wanted.sort_unstable();
-        wanted.dedup();
-        wanted.into_iter().map(|at| group.stores.get((at, home), || gather(at))).collect()
+            let stores = group.accesses(at, target.home, None)?;
+            kept.losses.extend(stores.losses_in(&bytes).cloned());
+            for store in stores.near(&bytes).iter().rev().filter(|store| store.writes()) {
+                let phase = self.phase(store.mark);
+                let (mask, value, has_other) = hidden
+                    .entry((store.mark.item, store.word, phase))
+                    .or_insert((0, store.new, false));
+                let is_other = phase == Phase::Meanwhile
+                    && *value != store.new
+                    && !std::mem::replace(has_other, true);
+                kept.by_word.extend((store.mask & !*mask != 0 || is_other).then_some(*store));
+                *mask |= if store.action == Action::Atomic { 0 } else { store.mask };
+            }
+            if kept.by_word.len() + kept.losses.len()
+                > MOST_STORES + (target.bytes.end - target.bytes.start) as usize / 4
+            {
+                return Ok(None);
+            }
+        }
+        Ok(Some(kept.finish().0))
     }
 
     /// The `size` bytes at `pointer`.
     pub fn read(&self, pointer: Pointer, size: u64) -> Result<Vec<Cell>> {
-        let Some((home, span)) = self.group.home(pointer.object) else {
+        let Some(target) = self.group.target(pointer, size) else {
             return Ok(vec![Err(Missing::NoObject); size as usize]);
         };
-        let start = (span.start as i64).saturating_add(pointer.offset);
-        let clamp = |byte: i64| byte.clamp(span.start as i64, span.end as i64) as u64;
-        let inside = clamp(start)..clamp(start.saturating_add(size as i64));
-        let own = self.accesses(self.item.index, home)?;
-        let stores =
-            if let Home::Shared(_) = home { self.stores(home, &inside)? } else { Vec::new() };
-        let cell =
-            |byte: i64| match (u64::try_from(byte).ok().filter(|byte| inside.contains(byte)), home)
-            {
-                (None, _) => Ok(Err(Missing::Outside)),
-                (Some(byte), Home::Private(_)) => Ok(own
-                    .last(byte, self.step.at)
-                    .map_or(Err(Missing::Uninitialised), |access| access.cell(byte))),
-                (Some(byte), Home::Shared(storage)) => self.shared(
-                    pointer.object,
-                    storage,
-                    byte,
-                    own.last(byte, self.step.at),
-                    &stores,
-                ),
-            };
-        (0..size as i64).map(|index| cell(start.saturating_add(index))).collect()
-    }
-
-    /// What `byte` held before the dispatch, and its value there even if that means nothing.
-    fn initial(&self, object: ObjectId, storage: u32, byte: u64) -> Result<(Cell, Option<u8>)> {
-        let stored = &self.group.log.storages[storage as usize];
-        let Some(before) = &stored.before else {
-            let cell = match self.group.table[object].space {
-                Space::Local => Err(Missing::Uninitialised),
+        let own = self.group.accesses(self.now.tile as usize, target.home, Some(self.now.item))?;
+        let (mut cells, mut stores) = (vec![Err(Missing::Outside); size as usize], None);
+        for byte in target.bytes.clone() {
+            let own = own.last(byte, self.now.at);
+            cells[(byte as i64 - target.start) as usize] = match (target.home, own) {
+                (Home::Private(_), _) => {
+                    own.map_or(Err(Missing::Uninitialised), |own| own.cell(byte))
+                }
+                (_, Some(own))
+                    if own.mark.interval == self.now.interval
+                        && matches!(own.action, Action::Load | Action::Atomic) =>
+                {
+                    self.seen(&target, own, byte)?
+                }
                 _ => {
-                    let first_items = self.accesses(0, Home::Shared(storage))?;
-                    first_items
-                        .all(byte)
-                        .find(|access| access.action == Action::Initial)
-                        .map_or(Err(Missing::NotLogged), |access| access.cell(byte))
+                    if stores.is_none() {
+                        stores = Some(self.stores(&target)?);
+                    }
+                    match stores.iter().flatten().next() {
+                        Some(stores) => self.shared(&target, byte, own, stores)?,
+                        None => Err(Missing::Crowded),
+                    }
                 }
             };
-            return Ok((cell, None));
+        }
+        Ok(cells)
+    }
+
+    /// Whether the bytes of `target` did not end as this work-group left them.
+    pub fn is_contested(&self, target: &Target) -> Result<bool> {
+        let Some(stores) = self.stores(target)? else { return Ok(true) };
+        for byte in target.bytes.clone() {
+            if self.settled(target, byte, &sorted(&stores, byte))?.1 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The value of `byte` before or after the dispatch, even if that means nothing.
+    pub fn stored(&self, home: Home, byte: u64, after: bool) -> Result<Option<u8>> {
+        let Home::Shared(storage) = home else { return Ok(None) };
+        let stored = &self.group.log.storages[storage as usize];
+        let blob = stored.after.as_ref().filter(|_| after).or(stored.before.as_ref());
+        blob.map_or(Ok(None), |blob| self.group.byte(blob, byte))
+    }
+
+    /// What a load or an atomic found or left.
+    fn seen(&self, target: &Target, access: &Access, byte: u64) -> Result<Cell> {
+        let input = if access.action == Action::Load {
+            self.stored(target.home, byte, false)?
+        } else {
+            None
         };
-        let (value, spans) = (self.group.byte(before, byte)?, &stored.unwritten);
+        Ok(access.cell(byte).map(|value| value ^ input.unwrap_or(0)))
+    }
+
+    fn storage(&self, target: &Target) -> Option<&Storage> {
+        if let Home::Shared(storage) = target.home {
+            self.group.log.storages.get(storage as usize)
+        } else {
+            None
+        }
+    }
+
+    /// What `byte` held before the dispatch.
+    fn initial(&self, target: &Target, byte: u64) -> Result<Cell> {
+        let spans = self.storage(target).map_or(&[][..], |stored| &stored.unwritten);
         let is_unwritten = spans
             .get(spans.partition_point(|span| span.end <= byte))
             .is_some_and(|span| span.start <= byte);
-        Ok((
-            if is_unwritten { Err(Missing::NeverWritten) } else { value.ok_or(Missing::NotLogged) },
-            value,
-        ))
+        Ok(match (self.stored(target.home, byte, false)?, self.group.table[target.object].space) {
+            (Some(_), _) if is_unwritten => Err(Missing::NeverWritten),
+            (Some(value), _) => Ok(value),
+            (_, Space::Local) => Err(Missing::Uninitialised),
+            _ => {
+                let first_items = self.group.accesses(0, target.home, Some(0))?;
+                let initial = first_items.all(byte).find(|access| access.action == Action::Initial);
+                initial.map_or(Err(Missing::NotLogged), |access| access.cell(byte))
+            }
+        })
+    }
+
+    /// What the group's `stores` leave in `byte` by the last barrier, and whether another group
+    /// writes it: it does if the byte did not end as this group left it.
+    fn settled(&self, target: &Target, byte: u64, stores: &[Access]) -> Result<(Cell, bool)> {
+        let (initial, raw) = (self.initial(target, byte)?, self.stored(target.home, byte, false)?);
+        let (mut so_far, mut last, mut is_contested) =
+            (initial, raw.ok_or(Missing::NotLogged).or(initial), false);
+        for interval in stores.chunk_by(|a, b| a.mark.interval == b.mark.interval) {
+            last = settle(interval, byte, last);
+            is_contested |= last == Err(Missing::OtherGroup);
+            so_far = if interval[0].mark.interval < self.now.interval { last } else { so_far };
+        }
+        let after = self.stored(target.home, byte, true)?;
+        is_contested |=
+            last.ok().zip(after).is_some_and(|(left, after)| left != after) || raw.is_none();
+        let is_global = self.group.table[target.object].space == Space::Global;
+        Ok((so_far, is_contested && is_global && self.group.log.range.groups() != [1; 3]))
     }
 
     fn shared(
         &self,
-        object: ObjectId,
-        storage: u32,
+        target: &Target,
         byte: u64,
         own: Option<&Access>,
-        stores: &[Rc<Accesses>],
+        stores: &Accesses,
     ) -> Result<Cell> {
-        let (log, now) = (&self.group.log, self.step.interval);
+        let (now, stores) = (self.now, sorted(stores, byte));
+        // The page tells only of recent accesses.
+        let own = own.or_else(|| {
+            stores.iter().rfind(|own| own.mark.item == now.item && own.mark.tile < now.tile)
+        });
         let seen = own.filter(|own| matches!(own.action, Action::Load | Action::Atomic));
-        if let Some(seen) = seen.filter(|seen| seen.interval == now) {
-            return Ok(seen.cell(byte));
+        if let Some(seen) = seen.filter(|seen| seen.mark.interval == now.interval) {
+            return self.seen(target, seen, byte);
         }
-        let mut stores: Vec<Access> = stores
-            .iter()
-            .flat_map(|tile| tile.all(byte))
-            .filter(|store| store.writes())
-            .copied()
-            .collect();
-        stores.sort_by_key(|store| (store.interval, store.item, store.at));
-        let own_store = own.filter(|own| own.interval == now && own.writes());
+        let own_store = own.filter(|own| own.mark.interval == now.interval && own.writes());
         let disturbs = |store: &&Access| {
-            store.interval == now
-                && store.item != self.item.index
+            self.phase(store.mark) == Phase::Meanwhile
                 && own_store.is_none_or(|own| own.cell(byte) != store.cell(byte))
         };
         if let Some(store) = stores.iter().find(disturbs) {
-            return Ok(if let Action::Lose(Missing::Clobbered) = store.action {
-                Err(Missing::Clobbered)
+            let is_clobbered = store.action == Action::Lose(Missing::Clobbered);
+            return Ok(Err(if is_clobbered {
+                Missing::Clobbered
             } else {
-                Err(Missing::Concurrent(store.item))
-            });
+                Missing::Concurrent(store.mark.item)
+            }));
         }
-
-        let (initial, raw) = self.initial(object, storage, byte)?;
-        let (mut so_far, mut last, mut is_contested) =
-            (initial, raw.ok_or(Missing::NotLogged).or(initial), false);
-        for interval in stores.chunk_by(|a, b| a.interval == b.interval) {
-            last = settle(interval, byte, last);
-            is_contested |= last == Err(Missing::OtherGroup);
-            so_far = if interval[0].interval < now { last } else { so_far };
-        }
-        // Another group wrote it if it did not end as this group left it.
-        let stored = &log.storages[storage as usize];
-        let after = match &stored.after {
-            Some(after) => self.group.byte(after, byte)?,
-            None => raw,
-        };
-        let is_global = self.group.table[object].space == Space::Global;
-        is_contested |= last.ok().zip(after).is_some_and(|(left, after)| left != after)
-            || (is_global && stored.before.is_none());
-        let is_contested = is_contested && is_global && log.range.groups() != [1; 3];
-        let is_unsure = !log.truncated.is_empty()
-            && (stored.after.is_some() || self.group.table[object].space == Space::Local);
-
+        let (so_far, is_contested) = self.settled(target, byte, &stores)?;
+        let may_change = self.storage(target).is_some_and(|stored| stored.after.is_some())
+            || self.group.table[target.object].space == Space::Local;
+        let is_unsure = may_change && !self.group.log.truncated.is_empty();
         let is_stale = |seen: &&Access| {
-            stores.iter().any(|store| {
-                store.item != self.item.index && (seen.interval..now).contains(&store.interval)
-            })
+            let since = seen.mark.interval..now.interval;
+            stores
+                .iter()
+                .any(|store| store.mark.item != now.item && since.contains(&store.mark.interval))
         };
         Ok(match (seen.filter(|seen| !is_stale(seen)), own_store) {
-            (Some(seen), _) if !is_unsure => seen.cell(byte),
+            (Some(seen), _) if !is_unsure => self.seen(target, seen, byte)?,
             _ if is_unsure => own_store.map_or(Err(Missing::NotLogged), |own| own.cell(byte)),
             _ if is_contested => Err(Missing::OtherGroup),
             (_, Some(own)) => own.cell(byte),
             _ => so_far,
         })
     }
+}
+
+fn sorted(stores: &Accesses, byte: u64) -> Vec<Access> {
+    let mut stores: Vec<Access> = stores.all(byte).copied().collect();
+    stores.sort_by_key(|store| store.mark);
+    stores
 }

@@ -29,6 +29,35 @@ pub enum Shown {
 }
 
 impl Shown {
+    pub(crate) fn of(number: crate::expr::Number, ty: &clrewind_format::log::Type) -> Shown {
+        match number {
+            crate::expr::Number::Int(value) => Shown::Int(value, ty.size as u8),
+            crate::expr::Number::Float(value) => Shown::Float(value, ty.size as u8),
+        }
+    }
+
+    /// Like `==`, but a NaN is the same as a NaN, and all that is unavailable is the same.
+    pub(crate) fn is_same(&self, other: &Shown) -> bool {
+        match (self, other) {
+            (Shown::Int(a, _), Shown::Int(b, _)) => a == b,
+            (Shown::Float(a, _), Shown::Float(b, _)) => a == b || (a.is_nan() && b.is_nan()),
+            (Shown::Vector(a), Shown::Vector(b)) | (Shown::Array(a), Shown::Array(b)) => {
+                a.iter().zip(b).all(|(a, b)| a.is_same(b))
+            }
+            (Shown::Record(a), Shown::Record(b)) => a.iter().zip(b).all(|(a, b)| a.1.is_same(&b.1)),
+            (Shown::Unavailable(_), Shown::Unavailable(_)) => true,
+            _ => self == other,
+        }
+    }
+
+    /// Whether it is this number, or a vector that has it.
+    pub(crate) fn has(&self, number: &Shown) -> bool {
+        match self {
+            Shown::Vector(parts) => parts.iter().any(|part| part.is_same(number)),
+            _ => self.is_same(number),
+        }
+    }
+
     /// Why the first part that is unavailable is so.
     pub fn unavailable(&self) -> Option<&str> {
         match self {

@@ -188,6 +188,12 @@ impl NdRange {
         std::array::from_fn(|d| self.global[d].div_ceil(self.local_size()[d]))
     }
 
+    /// The global id of the work-item with this number, where the first dimension runs fastest.
+    pub fn item_at(&self, number: u64) -> [u64; 3] {
+        let at = position_in(self.global, number);
+        std::array::from_fn(|d| self.offset[d].wrapping_add(at[d]))
+    }
+
     /// The work-group of a global id.
     pub fn group_of(&self, item: [u64; 3]) -> [u64; 3] {
         std::array::from_fn(|d| item[d].wrapping_sub(self.offset[d]) / self.local_size()[d])
@@ -207,6 +213,22 @@ impl NdRange {
             local[d].min(self.global[d].saturating_sub(group[d].saturating_mul(local[d])))
         })
     }
+}
+
+/// The number of a `position` in a box of this `size`, where the first dimension runs fastest.
+pub fn number_in(size: [u64; 3], position: [u64; 3]) -> u64 {
+    (0..3).rev().fold(0, |number, d| number.wrapping_mul(size[d]).wrapping_add(position[d]))
+}
+
+/// The inverse of [`number_in`].
+pub fn position_in(size: [u64; 3], number: u64) -> [u64; 3] {
+    let [width, height, _] = size.map(|size| size.max(1));
+    [number % width, number / width % height, number / width / height]
+}
+
+/// The number of places in a box.
+pub fn volume(size: [u64; 3]) -> u64 {
+    size.into_iter().fold(1, u64::saturating_mul)
 }
 
 /// Ids or sizes as people type them: `100,37`.

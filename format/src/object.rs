@@ -238,6 +238,8 @@ structs! {
         pub type_name: String,
         /// What it points to; private for a value.
         pub space: Space,
+        /// Whether it is declared so that the kernel can't write through it.
+        pub is_const: bool,
     }
 }
 

@@ -153,12 +153,16 @@ impl<'a> Clang<'a> {
         }))
     }
 
-    /// Expands the user's macros as the device would. The standard header's macros stay, since
-    /// their values differ by vendor.
-    pub fn preprocess(&self) -> Result<Vec<u8>, Error> {
+    /// Expands the user's macros as the device would, in each part of the program. The standard
+    /// header's macros stay, since their values differ by vendor. `tail` follows the first part.
+    pub fn preprocess(&self, tail: &str) -> Result<Vec<Vec<u8>>, Error> {
         let text = self.sources.write_headers(self.scratch.path(), "", with_true_lines)?;
-        self.write(&file_name(0), &text)?;
+        self.write(&file_name(0), &[&text, tail.as_bytes()].concat())?;
         self.write("clrw_device.h", self.target.macros.directives().as_bytes())?;
+        self.sources.parts().map(|(file, options)| self.preprocess_part(file, options)).collect()
+    }
+
+    fn preprocess_part(&self, file: usize, options: &[u8]) -> Result<Vec<u8>, Error> {
         let mut command = self.command(self.standard().unwrap_or("CL1.2"), None);
         command.args([
             "-E",
@@ -170,7 +174,7 @@ impl<'a> Clang<'a> {
             "-include",
             "clrw_device.h",
         ]);
-        for option in &self.options {
+        for (option, _) in lex::build_options(options) {
             if let BuildOption::Define(text) = option {
                 command.args((!text.is_empty()).then(|| format!("-D{text}")));
             }
@@ -181,7 +185,7 @@ impl<'a> Clang<'a> {
                 line as u32,
             ))
         };
-        self.run(command.arg(file_name(0)), place)
+        self.run(command.arg(file_name(file)), place)
     }
 
     /// The syntax tree of `unit`, and the standard that it was read by, if the options name none.

@@ -1,4 +1,4 @@
-//! OpenCL C to OpenCL C that logs, plus the table of its statements, variables and types.
+//! OpenCL C to OpenCL C with hooks, plus the table of its statements, variables and types.
 //!
 //! clang only preprocesses and parses, as a subprocess. The driver builds the result, so this
 //! crate calls no driver: what it must know of the device, it gets as a [`Target`].
@@ -7,7 +7,10 @@ mod ask;
 mod ast;
 mod clang;
 pub mod control;
+mod edit;
+mod link;
 mod lower;
+mod probe;
 mod sources;
 mod target;
 mod types;
@@ -15,13 +18,15 @@ mod unit;
 
 pub use ask::{ASK_KERNEL, Answers, ask_source};
 pub use clang::find_clang;
+pub use edit::Edit;
+pub use probe::Probe;
 pub use sources::Sources;
 pub use target::Target;
 
 use clrewind_format::KernelId;
 use clrewind_format::history::History;
 use clrewind_format::lex::{BuildOption, build_options};
-use clrewind_format::log::{ObjectId, Table};
+use clrewind_format::log::{ObjectId, Subject, Table};
 
 /// Syntax trees nest as deep as an expression is long, and are walked recursively.
 const STACK_BYTES: usize = 1 << 30;
@@ -48,9 +53,32 @@ pub enum Error {
         /// Its file and line.
         place: String,
     },
+    /// A probe is wrong, in the way described.
+    #[error("{0}")]
+    Question(String),
     /// A scratch file could not be written, or clang not run.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+/// What the hooks do.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Backend {
+    /// They log some work-groups.
+    Log,
+    /// They find the work-items that write some bytes.
+    Writers,
+    /// They keep one expression's values in every work-item.
+    Probe(Probe),
+}
+
+/// What a probe looks at.
+#[derive(Debug, Clone)]
+pub struct Probed {
+    /// Its line and its type.
+    pub subject: Subject,
+    /// Whether a work-item can get there more than once.
+    pub repeats: bool,
 }
 
 /// One kernel to instrument.
@@ -66,9 +94,11 @@ pub struct Request<'a> {
     pub local: Option<[u64; 3]>,
     /// Whether some argument has 4 GiB or more.
     pub wide_offsets: bool,
+    /// What the hooks do.
+    pub backend: &'a Backend,
 }
 
-/// A kernel that logs. It has the same name, and one more argument, last: the [`control`] buffer.
+/// A kernel with hooks. It has the same name, and one more argument, last: the [`control`] buffer.
 #[derive(Debug, Clone)]
 pub struct Instrumented {
     /// The source, which needs no header and no `-D`.
@@ -79,6 +109,8 @@ pub struct Instrumented {
     pub table: Table,
     /// For each of the original parameters, the object that it points to.
     pub arguments: Vec<Option<ObjectId>>,
+    /// What it probes, if it does.
+    pub probed: Option<Probed>,
 }
 
 impl Instrumented {
@@ -91,23 +123,42 @@ impl Instrumented {
 /// Rewrites one kernel and the functions that it calls. The rest of the program is dropped
 /// unparsed, so trouble in another kernel does not matter.
 pub fn instrument(request: Request) -> Result<Instrumented, Error> {
-    let work = || {
-        let clang = clang::Clang::new(request.sources, request.target)?;
-        let unit = unit::Unit::new(&clang.preprocess()?, request.sources, request.kernel);
-        let (mut tree, standard) = clang.parse(&unit)?;
+    std::thread::scope(|scope| {
+        let worker = std::thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, || rewrite(&request))?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn rewrite(request: &Request) -> Result<Instrumented, Error> {
+    let clang = clang::Clang::new(request.sources, request.target)?;
+    let probe = if let Backend::Probe(probe) = request.backend { Some(probe) } else { None };
+    let mut parts = clang.preprocess(&probe.map(Probe::tail).transpose()?.unwrap_or_default())?;
+    let texts = probe.map(|_| probe::take_tail(&mut parts[0])).transpose()?;
+    let unit = unit::Unit::new(&parts, request.sources, request.kernel);
+    let lower = |unit: &unit::Unit, probes: &[_]| {
+        let (mut tree, standard) = clang.parse(unit)?;
         tree.mend_ends(&unit.text);
         // A driver's default may be another standard, in which a plain pointer is generic.
         let mut options = compiler_options(request.sources.options());
-        options.extend(
-            standard.iter().flat_map(|standard| format!(" -cl-std={standard}").into_bytes()),
-        );
-        lower::lower(&request, &unit, &tree, options)
+        options.extend(standard.iter().flat_map(|own| format!(" -cl-std={own}").into_bytes()));
+        lower::lower(request, unit, &tree, options, probes)
     };
-    std::thread::scope(|scope| {
-        let worker =
-            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    let (instrumented, anchors) = lower(&unit, &[])?;
+    let Some((probe, texts)) = probe.zip(texts) else { return Ok(instrumented) };
+    let statements = probe::bind(&instrumented.table, &probe.place, &texts)?;
+    let anchors: Vec<_> = statements.iter().map(|id| anchors[id.0 as usize]).collect();
+    let (unit, offsets) = probe::insert(&unit, &anchors, &texts);
+    let planted = offsets.into_iter().zip(statements);
+    let planted: Vec<_> =
+        planted.map(|(at, id)| (at, id, instrumented.table[id].is_round)).collect();
+    match lower(&unit, &planted) {
+        Err(Error::Rejected(errors)) => {
+            Err(Error::Question(format!("the expression is wrong there:\n{errors}")))
+        }
+        lowered => Ok(lowered?.0),
+    }
 }
 
 /// The recorded options less the preprocessor's, which would do harm to any other source.
@@ -122,10 +173,8 @@ pub fn compiler_options(recorded: &[u8]) -> Vec<u8> {
 /// the result is for describing arguments, and not for running.
 pub fn describe(history: &History, kernel: KernelId) -> Option<Instrumented> {
     let kernel = history.kernel(kernel).ok()?;
-    let [(build, source)] = history.notes.sources(history.build(kernel.build).ok()?)?[..] else {
-        return None;
-    };
-    let sources = Sources::read(history.trace, source, &build.options).ok()?;
+    let build = history.build(kernel.build).ok()?;
+    let sources = Sources::of_build(history, build, &kernel.name).ok()??;
     let target = Target::new(&history.device(*build.devices.first()?).ok()?.properties);
     instrument(Request {
         sources: &sources,
@@ -133,6 +182,7 @@ pub fn describe(history: &History, kernel: KernelId) -> Option<Instrumented> {
         kernel: &kernel.name,
         local: None,
         wide_offsets: false,
+        backend: &Backend::Log,
     })
     .ok()
 }

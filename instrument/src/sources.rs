@@ -1,24 +1,22 @@
 //! A recorded program's files, made ready for a compiler that must see nothing else.
 
+use clrewind_format::history::History;
+use clrewind_format::include::Text;
 use clrewind_format::lex::{self, BuildOption, Class};
-use clrewind_format::{ChunkHash, Include, Source, Trace};
+use clrewind_format::words::Bytes;
+use clrewind_format::{Build, ChunkHash, Source, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Component, Path};
 
-#[derive(Debug, Clone)]
-pub(crate) struct SourceText {
-    pub path: String,
-    pub bytes: Vec<u8>,
-    includes: Vec<Include>,
-}
-
 /// A program's text, its headers and its build options.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Sources {
-    pub(crate) files: Vec<SourceText>,
+    pub(crate) files: Vec<Text>,
     pub(crate) options: Vec<u8>,
+    /// The file and the options of each other program that it was linked with.
+    pub(crate) linked: Vec<(usize, Vec<u8>)>,
 }
 
 /// The name that a file has in a folder of headers.
@@ -34,9 +32,9 @@ impl Sources {
         options: &[u8],
     ) -> clrewind_format::Result<Sources> {
         let read = |file: &clrewind_format::SourceFile| {
-            Ok(SourceText {
+            Ok(Text {
                 path: file.path.clone(),
-                bytes: trace.read(&file.text)?,
+                bytes: Bytes(trace.read(&file.text)?),
                 includes: file.includes.clone(),
             })
         };
@@ -45,19 +43,80 @@ impl Sources {
         if files.is_empty() {
             return Err(clrewind_format::Error::damaged("a program has no text"));
         }
-        Ok(Sources { files, options: options.to_vec() })
+        Ok(Sources { files, options: options.to_vec(), linked: Vec::new() })
+    }
+
+    /// All the source behind a `build`, through links and binaries; none if some part has none. The
+    /// part that defines `kernel` comes first, and the others are named `program N`.
+    pub fn of_build(
+        history: &History,
+        build: &Build,
+        kernel: &str,
+    ) -> clrewind_format::Result<Option<Sources>> {
+        let mut parts = Vec::new();
+        for (build, source) in history.notes.sources(build).unwrap_or_default() {
+            parts.push((build.program, Sources::read(history.trace, source, &build.options)?));
+        }
+        if parts.len() > 1 {
+            parts.sort_by_cached_key(|part| !part.1.defines(kernel));
+        }
+        let mut parts = parts.into_iter();
+        let Some((_, mut all)) = parts.next() else { return Ok(None) };
+        for (program, mut part) in parts {
+            part.files[0].path = format!("program {program}");
+            // A header that both include is one file, so that its name stays unambiguous.
+            let mut fresh = all.files.len()..;
+            let is_known = |file: &Text| {
+                all.files
+                    .iter()
+                    .position(|own| (&own.path, &own.bytes) == (&file.path, &file.bytes))
+            };
+            let places: Vec<_> = part
+                .files
+                .iter()
+                .map(|file| is_known(file).or_else(|| fresh.next()).unwrap_or(0))
+                .collect();
+            let moved = part
+                .files
+                .iter_mut()
+                .flat_map(|file| &mut file.includes)
+                .flat_map(|own| &mut own.targets);
+            moved.for_each(|target| {
+                target.file = places.get(target.file as usize).map_or(u32::MAX, |&at| at as u32)
+            });
+            let known = all.files.len();
+            all.linked.push((places[0], part.options));
+            all.files.extend(
+                part.files
+                    .into_iter()
+                    .zip(places)
+                    .filter(|file| file.1 >= known)
+                    .map(|file| file.0),
+            );
+        }
+        Ok(Some(all))
     }
 
     /// A program that includes nothing.
     pub fn from_text(text: &[u8], options: &[u8]) -> Sources {
-        Sources {
-            files: vec![SourceText {
-                path: String::new(),
-                bytes: text.to_vec(),
-                includes: Vec::new(),
-            }],
-            options: options.to_vec(),
-        }
+        let files = vec![Text { bytes: text.into(), ..Text::default() }];
+        Sources { files, options: options.to_vec(), linked: Vec::new() }
+    }
+
+    /// Whether its own text, with no macro expanded, defines a function of that name.
+    pub fn defines(&self, function: &str) -> bool {
+        let tokens = lex::tokens(&self.files[0].bytes);
+        let has_body =
+            |at: usize| tokens.get(lex::closing(&tokens, at + 1)? + 1).map(|next| next.is("{"));
+        (1..tokens.len()).any(|at| {
+            tokens[at - 1].is(function) && tokens[at].is("(") && has_body(at - 1) == Some(true)
+        })
+    }
+
+    /// The file and the options of each part that is compiled by itself.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        let linked = self.linked.iter().map(|(file, options)| (*file, &options[..]));
+        std::iter::once((0, &self.options[..])).chain(linked)
     }
 
     /// The build options.
@@ -200,7 +259,7 @@ impl Sources {
     /// below `cache`, in a folder named by their contents, so that the driver's own cache works.
     pub fn for_driver(&self, cache: &Path) -> io::Result<(Vec<u8>, Vec<u8>)> {
         if self.files[0].includes.is_empty() {
-            return Ok((self.files[0].bytes.clone(), self.options.clone()));
+            return Ok((self.files[0].bytes.to_vec(), self.options.clone()));
         }
         let hashes: Vec<_> = (0..self.files.len())
             .flat_map(|index| ChunkHash::of(&self.redirected(index, "")).0.to_le_bytes())

@@ -26,9 +26,9 @@ pub struct Unit {
 }
 
 /// A top-level declaration, as a range of tokens. A function's definition has a name.
-struct Item<'a> {
-    tokens: Range<usize>,
-    function: Option<&'a [u8]>,
+pub struct Item<'a> {
+    pub tokens: Range<usize>,
+    pub function: Option<&'a [u8]>,
 }
 
 fn is_attribute(token: &Token) -> bool {
@@ -39,7 +39,7 @@ fn is_attribute(token: &Token) -> bool {
 }
 
 /// The index after the attributes that start at `at`.
-fn skip_attributes(tokens: &[Token], mut at: usize) -> usize {
+pub fn skip_attributes(tokens: &[Token], mut at: usize) -> usize {
     while tokens.get(at).is_some_and(is_attribute) {
         at = lex::closing(tokens, at + 1).map_or(tokens.len(), |close| close + 1);
     }
@@ -47,7 +47,7 @@ fn skip_attributes(tokens: &[Token], mut at: usize) -> usize {
 }
 
 /// The tokens outside directives.
-fn code_tokens(text: &[u8]) -> Vec<Token<'_>> {
+pub fn code_tokens(text: &[u8]) -> Vec<Token<'_>> {
     let tokens = lex::tokens(text);
     tokens
         .chunk_by(|_, next| !next.starts_line)
@@ -57,7 +57,7 @@ fn code_tokens(text: &[u8]) -> Vec<Token<'_>> {
         .collect()
 }
 
-fn items<'a>(tokens: &[Token<'a>]) -> Vec<Item<'a>> {
+pub fn items<'a>(tokens: &[Token<'a>]) -> Vec<Item<'a>> {
     let (mut items, mut start, mut at) = (Vec::new(), 0, 0);
     let (mut called, mut after_list, mut initialised) = (None, false, false);
     while let Some(token) = tokens.get(at) {
@@ -140,12 +140,37 @@ fn edits(text: &[u8], kernel: &str) -> Vec<(Range<usize>, String)> {
 }
 
 impl Unit {
-    /// Takes the output of `clang -E -dD`.
-    pub fn new(preprocessed: &[u8], sources: &Sources, kernel: &str) -> Unit {
+    /// Takes the output of `clang -E -dD` for each part of the program.
+    pub fn new(preprocessed: &[Vec<u8>], sources: &Sources, kernel: &str) -> Unit {
+        let (mut origins, mut macros) = (Vec::new(), BTreeMap::new());
+        let strip = |part: &Vec<u8>| Unit::strip(part, sources, &mut origins, &mut macros);
+        let text = crate::link::join(&Vec::from_iter(preprocessed.iter().map(strip)));
+        let (mut edited, mut done) = (String::new(), 0);
+        for (span, replacement) in edits(&text, kernel) {
+            edited += &String::from_utf8_lossy(&text[done..span.start]);
+            edited += &replacement;
+            done = span.end;
+        }
+        edited += &String::from_utf8_lossy(&text[done..]);
+        Unit::index(edited, origins, macros)
+    }
+
+    /// The same unit with other text on the same lines.
+    pub fn with_text(&self, text: String) -> Unit {
+        Unit::index(text, self.origins.clone(), self.macros.clone())
+    }
+
+    /// The lines that hold code. Adds to `origins` where each came from, and to `macros`.
+    fn strip(
+        preprocessed: &[u8],
+        sources: &Sources,
+        origins: &mut Vec<Line>,
+        macros: &mut BTreeMap<String, Option<String>>,
+    ) -> Vec<u8> {
         let files: FxHashMap<_, _> = (0..sources.files.len())
             .map(|index| (file_name(index), FileId(index as u32)))
             .collect();
-        let (mut text, mut origins, mut macros) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut text = Vec::new();
         let (mut file, mut number, mut is_users) = (None, 0, false);
         for line in preprocessed.split_inclusive(|&byte| byte == b'\n') {
             let directive = if line.trim_ascii_start().starts_with(b"#") {
@@ -198,15 +223,10 @@ impl Unit {
             }
             number = number.wrapping_add(1);
         }
+        text
+    }
 
-        let (mut edited, mut done) = (String::new(), 0);
-        for (span, replacement) in edits(&text, kernel) {
-            edited += &String::from_utf8_lossy(&text[done..span.start]);
-            edited += &replacement;
-            done = span.end;
-        }
-        edited += &String::from_utf8_lossy(&text[done..]);
-
+    fn index(edited: String, origins: Vec<Line>, macros: BTreeMap<String, Option<String>>) -> Unit {
         let tokens = code_tokens(edited.as_bytes());
         let all = items(&tokens);
         let bodies = all

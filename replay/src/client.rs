@@ -6,17 +6,23 @@ use clrewind_format::EnvVar;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 /// The only argument of a worker. The program that gets it calls [`crate::serve`].
 pub const WORKER_ARGUMENT: &str = "--serve-as-worker";
 
 const OUTPUT_LINES: usize = 6;
 
+/// How often a wait looks whether it should end.
+const POLL_PERIOD: Duration = Duration::from_millis(50);
+
 pub struct Worker {
     child: Child,
     channel: BufReader<unix::Channel>,
     scratch: tempfile::TempDir,
+    interrupt: Arc<AtomicBool>,
 }
 
 impl Worker {
@@ -25,6 +31,7 @@ impl Worker {
         program: &Path,
         device: Option<&DeviceChoice>,
         recorded: &[EnvVar],
+        interrupt: Arc<AtomicBool>,
     ) -> io::Result<Worker> {
         let (scratch, (channel, theirs)) = (tempfile::tempdir()?, unix::channel()?);
         let mut command = Command::new(program);
@@ -52,7 +59,9 @@ impl Worker {
             }
             command.envs(device.variables.iter().cloned());
         }
-        Ok(Worker { child: command.spawn()?, channel: BufReader::new(channel), scratch })
+        unix::shield(&mut command);
+        channel.set_read_timeout(Some(POLL_PERIOD))?;
+        Ok(Worker { child: command.spawn()?, channel: BufReader::new(channel), scratch, interrupt })
     }
 
     /// Waits for the reply to `request`. `patience` bounds the silence while kernels run.
@@ -63,30 +72,39 @@ impl Worker {
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<Reply, Error> {
         let mut during = Progress { text: "starting up".into(), ..Progress::default() };
-        let mut line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
+        let line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
         // A worker that is already dead shows below, as the end of its replies.
         _ = self.channel.get_mut().write_all(line.as_bytes());
+        let (mut line, mut heard) = (Vec::new(), Instant::now());
         let hang = loop {
-            let runs = matches!(
-                during.activity,
-                Activity::Queued | Activity::Running { .. } | Activity::Comparing
-            );
-            self.channel.get_ref().set_read_timeout(patience.filter(|_| runs))?;
-            line.clear();
-            match self.channel.read_line(&mut line) {
+            if self.interrupt.load(Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            match self.channel.read_until(b'\n', &mut line) {
                 Err(error)
                     if matches!(
                         error.kind(),
                         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
                     ) =>
                 {
-                    break patience;
+                    let runs = matches!(
+                        during.activity,
+                        Activity::Queued
+                            | Activity::Running { .. }
+                            | Activity::Comparing
+                            | Activity::Original
+                    );
+                    if runs && patience.is_some_and(|patience| heard.elapsed() > patience) {
+                        break patience;
+                    }
                 }
-                Ok(1..) if line.ends_with('\n') => {
-                    match serde_json::from_str(&line).map_err(io::Error::from)? {
+                Ok(1..) if line.ends_with(b"\n") => {
+                    match serde_json::from_slice(&std::mem::take(&mut line))
+                        .map_err(io::Error::from)?
+                    {
                         Reply::Progress(now) => {
                             progress(&now);
-                            during = now;
+                            (during, heard) = (now, Instant::now());
                         }
                         Reply::Failed(reason) => return Err(Error::Refused(reason)),
                         reply => return Ok(reply),
@@ -129,7 +147,11 @@ pub fn unexpected(reply: Reply) -> Error {
 
 /// The devices of this machine, or of one driver. `program` serves as the worker.
 pub fn list_devices(program: &Path, device: Option<&DeviceChoice>) -> Result<DeviceListing, Error> {
-    match Worker::start(program, device, &[])?.ask(&Request::Devices, None, &mut |_| {})? {
+    match Worker::start(program, device, &[], Arc::default())?.ask(
+        &Request::Devices,
+        None,
+        &mut |_| {},
+    )? {
         Reply::Devices(listing) => Ok(listing),
         other => Err(unexpected(other)),
     }

@@ -13,9 +13,7 @@ mod worker;
 
 pub use client::{WORKER_ARGUMENT, list_devices};
 pub use device::{DeviceChoice, DeviceListing, FoundDevice};
-pub use protocol::{
-    Activity, Focus, LogRequest, Logged, Mismatch, Outcomes, Progress, Report, Timing,
-};
+pub use protocol::{Activity, Focus, Mismatch, Outcomes, Progress, Report, Setup, Timing};
 pub use replayer::{Replayer, Settings};
 pub use worker::serve;
 
@@ -35,6 +33,9 @@ pub enum Error {
         /// The end of what it printed.
         output: String,
     },
+    /// The user would wait no longer.
+    #[error("interrupted")]
+    Interrupted,
     /// The trace could not be read.
     #[error(transparent)]
     Trace(#[from] clrewind_format::Error),

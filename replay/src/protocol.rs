@@ -1,6 +1,7 @@
 //! What the caller and the worker say to each other, as lines of JSON.
 
 use crate::device::{DeviceChoice, DeviceListing};
+use clrewind_instrument::Edit;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -14,10 +15,18 @@ pub enum Request {
         headers: PathBuf,
     },
     Replay(Plan),
-    Log {
-        request: LogRequest,
+    /// Runs edited source in place of the recorded, for one dispatch or all that it suits.
+    Try {
+        edit: Edit,
+        dispatch: Option<u64>,
+        crashes: Crashes,
+    },
+    /// Writes its result to the empty file `output`, as a trace of its own.
+    Instrument {
+        setup: Setup,
+        job: Job,
         output: PathBuf,
-        plain_crash: Option<String>,
+        crashes: Crashes,
     },
     /// Writes the bytes of a buffer or image to `output`.
     Rebuild {
@@ -46,7 +55,7 @@ pub enum Reply {
     Done,
     Devices(DeviceListing),
     Report(Report),
-    Logged(Logged),
+    Timing(Timing),
 }
 
 /// What the worker is doing.
@@ -73,8 +82,12 @@ pub enum Activity {
     Queued,
     /// Running this one dispatch.
     Running { dispatch: u64, position: usize },
-    /// Running the plain kernel that a value log is compared with.
+    /// Running the plain kernel that an instrumented one is compared with.
     Comparing,
+    /// Running the recorded kernel that an edited one is compared with.
+    Original,
+    /// Building or running an instrumented kernel.
+    Instrumented,
 }
 
 /// How many comparisons had each harmless outcome.
@@ -93,7 +106,7 @@ pub struct Outcomes {
 /// A replay that did not do what the recording did, or that crashed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Mismatch {
-    /// `data`, `build`, `error`, `crash` or `hang`.
+    /// `data`, `build`, `error`, `crash` or `hang`; for edited source, `changed`.
     pub kind: String,
     /// The dispatch: for data, the last that could have written it.
     pub dispatch: Option<u64>,
@@ -137,33 +150,41 @@ pub enum Focus {
     Item([u64; 3]),
     /// The one with this group id.
     Group([u64; 3]),
+    /// Every one.
+    All,
 }
 
-/// A value log to take.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct LogRequest {
+/// A dispatch to instrument, and how.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Setup {
     /// The dispatch.
     pub dispatch: u64,
-    /// The work-group.
-    pub focus: Focus,
     /// The work-group size, where the program gave none.
     pub local: Option<[u64; 3]>,
     /// The loop iterations that a work-item may make.
     pub budget: Option<u64>,
-    /// The kernel's source, where the trace has none.
-    pub source: Option<PathBuf>,
+    /// The user's own source and options.
+    pub edit: Edit,
 }
 
-/// A value log that was taken.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Logged {
-    /// The work-group.
-    pub group: [u64; 3],
-    /// Where the time went.
-    pub timing: Timing,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Job {
+    Log(Focus),
+    /// An encoded query, and the files for a probe's values and marks.
+    Search {
+        query: Vec<u8>,
+        samples: Option<[PathBuf; 2]>,
+    },
 }
 
-/// Seconds spent on each part of taking a value log.
+/// How kernels that were run only for comparison ended an earlier try.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Crashes {
+    pub plain: Option<String>,
+    pub original: Option<String>,
+}
+
+/// Seconds spent on each part of an instrumented job.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Timing {
     /// Rebuilding the inputs, instrumenting, and the driver's builds.
@@ -172,6 +193,6 @@ pub struct Timing {
     pub instrumented: f64,
     /// The plain dispatch, on the device's clock.
     pub plain: Option<f64>,
-    /// Packing and writing the log.
+    /// Packing and writing the log, or going through a probe's values.
     pub store: f64,
 }

@@ -4,8 +4,13 @@ use crate::client::{Worker, unexpected};
 use crate::protocol::*;
 use crate::{DeviceChoice, Ending, Error};
 use clrewind_format::history::{History, Survey};
+use clrewind_format::log::Query;
+use clrewind_format::words::Words;
 use clrewind_format::{BufferId, DispatchId, EnvVar};
+use clrewind_instrument::Edit;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// How long a dispatch that never finished in the recording gets, unless the user says.
@@ -26,6 +31,8 @@ pub struct Settings {
     pub headers: PathBuf,
     /// How long kernels may run without progress.
     pub timeout: Option<Duration>,
+    /// Ends any wait once it is set.
+    pub interrupt: Arc<AtomicBool>,
 }
 
 /// Runs one trace's work. The worker stays between jobs, with what it has built.
@@ -42,12 +49,12 @@ impl Replayer {
     }
 
     fn ask(&mut self, request: &Request, patience: Option<Duration>) -> Result<Reply, Error> {
-        let Settings { worker: program, trace, device, variables, headers, timeout } =
+        let Settings { worker: program, trace, device, variables, headers, timeout, interrupt } =
             self.settings.clone();
         let mut worker = match self.worker.take() {
             Some(worker) => worker,
             None => {
-                let mut worker = Worker::start(&program, device.as_ref(), &variables)?;
+                let mut worker = Worker::start(&program, device.as_ref(), &variables, interrupt)?;
                 worker.ask(&Request::Open { trace, device, headers }, None, &mut self.progress)?;
                 worker
             }
@@ -104,25 +111,79 @@ impl Replayer {
         }
     }
 
-    /// Takes a value log, and writes it to the empty file `output` as a trace of its own.
-    pub fn log(&mut self, request: LogRequest, output: &Path) -> Result<Logged, Error> {
-        let mut ask = |plain_crash| {
-            self.ask(
-                &Request::Log { request: request.clone(), output: output.to_owned(), plain_crash },
-                None,
-            )
+    /// Asks again without a kernel that was only run to compare with, if that one crashes.
+    fn ask_past_crashes(
+        &mut self,
+        request: impl Fn(Crashes) -> Request,
+        patience: Option<Duration>,
+    ) -> Result<Reply, Error> {
+        let mut crashes = Crashes::default();
+        loop {
+            let reply = self.ask(&request(crashes.clone()), patience);
+            let Err(Error::Crashed { ending, during, .. }) = &reply else { return reply };
+            match (during.activity, &mut crashes) {
+                (Activity::Comparing, Crashes { plain: crash @ None, .. })
+                | (Activity::Original, Crashes { original: crash @ None, .. }) => {
+                    *crash = Some(ending.to_string())
+                }
+                _ => return reply,
+            }
+        }
+    }
+
+    fn instrument(&mut self, setup: &Setup, job: Job, output: &Path) -> Result<Timing, Error> {
+        let request = |crashes| Request::Instrument {
+            setup: setup.clone(),
+            job: job.clone(),
+            output: output.to_owned(),
+            crashes,
         };
-        let reply = match ask(None) {
-            Err(Error::Crashed {
-                ending,
-                during: Progress { activity: Activity::Comparing, .. },
-                ..
-            }) => ask(Some(ending.to_string())),
-            reply => reply,
-        };
-        match reply? {
-            Reply::Logged(logged) => Ok(logged),
+        match self.ask_past_crashes(request, None)? {
+            Reply::Timing(timing) => Ok(timing),
             other => Err(unexpected(other)),
+        }
+    }
+
+    /// Takes value logs, and writes them to the empty file `output` as a trace of their own.
+    pub fn log(&mut self, setup: &Setup, focus: Focus, output: &Path) -> Result<Timing, Error> {
+        self.instrument(setup, Job::Log(focus), output)
+    }
+
+    /// Writes the answer to `query` in the same way. A probe writes each work-item's first value
+    /// and its marks to the two files of `samples`.
+    pub fn search(
+        &mut self,
+        setup: &Setup,
+        query: &Query,
+        samples: Option<[PathBuf; 2]>,
+        output: &Path,
+    ) -> Result<Timing, Error> {
+        self.instrument(setup, Job::Search { query: query.to_file(), samples }, output)
+    }
+
+    /// Runs edited source on the recorded inputs, and reports each change as a mismatch.
+    pub fn try_edit(
+        &mut self,
+        history: &History,
+        edit: &Edit,
+        dispatch: Option<DispatchId>,
+    ) -> Result<Report, Error> {
+        let request = |crashes| Request::Try {
+            edit: edit.clone(),
+            dispatch: dispatch.map(|id| id.0),
+            crashes,
+        };
+        let patience = history.survey()?.failed.map(|_| PATIENCE);
+        match self.ask_past_crashes(request, patience) {
+            Ok(Reply::Report(report)) => Ok(report),
+            Ok(other) => Err(unexpected(other)),
+            Err(error) => {
+                let Error::Crashed { ending, during, .. } = &error else { return Err(error) };
+                let Activity::Running { dispatch, .. } = during.activity else { return Err(error) };
+                let crash =
+                    describe_crash(history, None, Some(DispatchId(dispatch)), ending, &error)?;
+                Ok(Report { mismatches: vec![crash], ..Report::default() })
+            }
         }
     }
 

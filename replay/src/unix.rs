@@ -15,6 +15,12 @@ pub fn channel() -> io::Result<(Channel, Stdio)> {
     Ok((ours, OwnedFd::from(theirs).into()))
 }
 
+/// Keeps the terminal's Ctrl-C from the worker. The caller decides what that ends, and a worker
+/// leaves when its caller does.
+pub fn shield(command: &mut std::process::Command) {
+    std::os::unix::process::CommandExt::process_group(command, 0);
+}
+
 /// The worker's end.
 pub fn own_channel() -> io::Result<Channel> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())

@@ -63,19 +63,8 @@ pub fn call_json(index: u64, call: &Call, stack: &[HostFrame]) -> serde_json::Va
 }
 
 fn call_text(index: u64, call: &Call, stack: &[HostFrame]) -> String {
-    let arguments: Vec<_> = call
-        .arguments()
-        .iter()
-        .filter(|(_, value)| *value != Value::Null)
-        .map(|(name, value)| format!("{name}={value}"))
-        .collect();
-    let result = match (&call.returned, call.created()) {
-        (None, _) => "never returned".to_owned(),
-        (_, Some(created)) => format!("= {created}"),
-        (Some(returned), _) => format!("= {}", names::status(returned.status)),
-    };
     let frames: String = stack.iter().map(|frame| format!("\n         from {frame}")).collect();
-    format!("{index:>6} {}({}) {result}{frames}", call.name(), arguments.join(", "))
+    format!("{index:>6} {call}{frames}")
 }
 
 pub fn run(options: Options) -> Result<u8> {

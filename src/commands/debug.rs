@@ -36,12 +36,12 @@ pub struct Options {
     json: bool,
 }
 
-struct Terminal {
-    console: RefCell<Console>,
+struct Terminal<'a> {
+    console: RefCell<Console<'a>>,
     json: bool,
 }
 
-impl rustyline::completion::Completer for &Terminal {
+impl rustyline::completion::Completer for &Terminal<'_> {
     type Candidate = String;
 
     fn complete(
@@ -55,14 +55,14 @@ impl rustyline::completion::Completer for &Terminal {
     }
 }
 
-impl rustyline::hint::Hinter for &Terminal {
+impl rustyline::hint::Hinter for &Terminal<'_> {
     type Hint = String;
 }
-impl rustyline::highlight::Highlighter for &Terminal {}
-impl rustyline::validate::Validator for &Terminal {}
-impl rustyline::Helper for &Terminal {}
+impl rustyline::highlight::Highlighter for &Terminal<'_> {}
+impl rustyline::validate::Validator for &Terminal<'_> {}
+impl rustyline::Helper for &Terminal<'_> {}
 
-impl Terminal {
+impl Terminal<'_> {
     /// Runs a command and prints its answer. Tells whether it failed, and whether it was `quit`.
     fn execute(&self, line: &str) -> Result<(bool, bool)> {
         let (reply, mut out) = (self.console.borrow_mut().execute(line), Out::new());
@@ -123,19 +123,21 @@ fn choose(opened: &Opened, options: &Options) -> Result<DispatchId> {
 pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
     let dispatch = choose(&opened, &options)?;
-    let mut console = Console::new(Session::open(
-        Box::new(Logs::new(opened, options.how)),
-        dispatch,
-        options.item,
-    )?);
+    let logs = Box::new(Logs::new(opened.clone(), options.how)?);
+    let mut console = Console::new(Session::open(&opened.trace, logs, dispatch, options.item)?);
+    // Only a crash of the driver leaves it outside the dispatch.
+    let mut any_failed = console.session.log().is_none();
+    console.session.take_notes().iter().for_each(|note| tell(format_args!("error: {note}")));
     if !options.json {
         let mut out = Out::new();
         out.text(&console.greeting()?)?;
         out.flush()?;
     }
-    let (terminal, mut any_failed) =
-        (Terminal { console: console.into(), json: options.json }, false);
+    let terminal = Terminal { console: console.into(), json: options.json };
     let is_piped = !options.batch && !std::io::stdin().is_terminal();
+    if !options.batch {
+        signal_hook::flag::register(signal_hook::consts::SIGINT, opened.interrupt.clone())?;
+    }
     let piped = is_piped
         .then(|| std::io::stdin().lock().split(b'\n').map_while(Result::ok))
         .into_iter()

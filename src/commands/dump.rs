@@ -103,7 +103,7 @@ pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
     let history = opened.history()?;
     let state = opened::choose(&history, &history.survey()?, &options.which)?;
-    let (dispatch, kernel) = (opened::dispatch(&history, &state)?, history.kernel(state.kernel)?);
+    let (dispatch, kernel) = (opened::dispatch(&history, state.id)?, history.kernel(state.kernel)?);
     let table = LazyCell::new(|| table_of(&history, &dispatch));
     let names: Vec<String> = match (options.arg.parse::<usize>(), &kernel.params[..]) {
         (Err(_), []) if table.is_some() => {

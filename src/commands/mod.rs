@@ -7,5 +7,6 @@ pub mod dispatches;
 pub mod dump;
 pub mod info;
 pub mod log;
+pub mod probe;
 pub mod record;
 pub mod replay;

@@ -1,7 +1,7 @@
 //! `clrewind replay`.
 
 use crate::FOUND;
-use crate::cli::Where;
+use crate::cli::{Edited, Where};
 use crate::opened::{self, Opened};
 use crate::output::{Meter, Out, count};
 use anyhow::Result;
@@ -22,6 +22,8 @@ pub struct Options {
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
     #[command(flatten)]
+    edited: Edited,
+    #[command(flatten)]
     place: Where,
     /// Print JSON
     #[arg(long)]
@@ -40,18 +42,22 @@ pub fn run(options: Options) -> Result<u8> {
     } else {
         Some(opened::choose(&history, &history.survey()?, &which)?.id)
     };
-    let report = opened.replayer(&options.place, &meter)?.replay(&history, dispatch);
+    let (edit, mut replayer) = (options.edited.read()?, opened.replayer(&options.place, &meter)?);
+    let report = if edit.is_empty() {
+        replayer.replay(&history, dispatch)
+    } else {
+        replayer.try_edit(&history, &edit, dispatch)
+    };
     meter.clear();
     let report = report?;
     if options.json {
         out.json(&report)?;
     } else {
         out.text(&report.printf)?;
-        report
-            .mismatches
-            .iter()
-            .take(LISTED)
-            .try_for_each(|mismatch| out.line(format_args!("mismatch: {}", mismatch.message)))?;
+        for mismatch in report.mismatches.iter().take(LISTED) {
+            let word = if mismatch.kind == "changed" { "changed" } else { "mismatch" };
+            out.line(format_args!("{word}: {}", mismatch.message))?;
+        }
         if report.mismatches.len() > LISTED {
             out.line(format_args!(
                 "and {} more, which --json lists",
@@ -70,7 +76,10 @@ pub fn run(options: Options) -> Result<u8> {
         out.line(format_args!("Replayed {}{on}.", count(report.dispatches, "dispatch")))?;
         let (Outcomes { identical, nondeterministic, unwritten, unchecked }, mismatches) =
             (report.outcomes, count(report.mismatches.len() as u64, "mismatch"));
-        out.line(format_args!("{identical} identical, {nondeterministic} nondeterministic, {unwritten} unwritten, {unchecked} unchecked, {mismatches}"))?;
+        out.line(match edit.is_empty() {
+            true => format!("{identical} identical, {nondeterministic} nondeterministic, {unwritten} unwritten, {unchecked} unchecked, {mismatches}"),
+            false => format!("{identical} identical, {} changed", report.dispatches - identical),
+        })?;
     }
     out.flush()?;
     Ok(if report.mismatches.is_empty() { 0 } else { FOUND })

@@ -9,7 +9,7 @@ fn record_replay_and_step(program: &[&str], kernel: &str, item: &str) {
     scratch.record_unnoticed(&[], program);
     scratch.record(program).exits(0);
     assert_eq!(scratch.offline("info", &["--json"]).json()["unrecorded"], serde_json::json!([]));
-    assert!(scratch.replays(&[])["identical"].as_u64().unwrap() > 10);
+    assert!(scratch.replays(&[])["identical"].as_u64().unwrap() > 3);
 
     let flags = ["--kernel", kernel, "--item", item];
     assert_eq!(

@@ -22,7 +22,8 @@ fn state(console: &mut Console, memory: &[&str]) -> (u64, String) {
 fn check(kernel: &str, items: u64, memory: &[&str]) {
     let scratch = record_kernel(&own(&format!("tests/kernels/{kernel}.cl")));
     scratch.run("log", &["--all"]).says("Stored");
-    let open = |item| Console::new(stored_session(&scratch.path(TRACE), [item, 0, 0]));
+    let trace = scratch.trace();
+    let open = |item| Console::new(stored_session(&trace, [item, 0, 0]));
     let motions = [
         "step",
         "next",
@@ -49,7 +50,7 @@ fn check(kernel: &str, items: u64, memory: &[&str]) {
 
     let result = TestRunner::new(config).run(&walks, |(item, walk)| {
         // Each step's state is taken in a session that has seen nothing else.
-        let steps = open(item).session.steps();
+        let steps = open(item).session.steps().unwrap();
         let fresh = |step| {
             let mut console = open(item);
             console.execute(&format!("goto {step}"));

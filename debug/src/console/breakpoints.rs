@@ -1,6 +1,7 @@
 //! Commands that set and change breakpoints.
 
-use super::{Answer, Console, number};
+use super::{Answer, Console, int, number, record, split_at_word};
+use crate::breakpoint::Kind;
 use crate::{Result, Shown, invalid};
 
 /// The numbers in `list`, all of which must be `known`; all that are known if it is empty.
@@ -20,29 +21,39 @@ pub fn chosen(list: &str, known: Vec<u32>, what: &str) -> Result<Vec<u32>> {
     Ok(if numbers.is_empty() { known } else { numbers })
 }
 
-impl Console {
+impl Console<'_> {
+    /// The line of the selected frame, as a place.
+    pub(super) fn here(&self) -> Result<String> {
+        let inside = self.session.inside()?;
+        let (line, table) = (inside.statement(inside.frame).line, inside.table());
+        Ok(if line.file.0 == 0 { line.number.to_string() } else { table.place(line) })
+    }
+
     pub(super) fn add_breakpoint(&mut self, text: &str, is_temporary: bool) -> Result<Answer> {
-        let is_keyword = |at: &usize| {
-            (*at == 0 || text[..*at].ends_with([' ', '\t']))
-                && !text[at + 2..].starts_with(|c: char| c.is_alphanumeric() || "_.:/".contains(c))
+        let (place, condition) = split_at_word(text, "if");
+        let place = if place.is_empty() { self.here()? } else { place.to_owned() };
+        let (number, line) = self.session.add_breakpoint(&place, condition, is_temporary)?;
+        let text = match (self.session.breakpoints.last().map(|own| &own.kind), line) {
+            (Some(Kind::Call), _) => format!("on each call of {place}"),
+            (Some(Kind::Statement(_)), Some(line)) => {
+                format!("at {}", self.session.inside()?.table().place(line))
+            }
+            _ => format!("on each dispatch of `{place}`"),
         };
-        let keyword = text.match_indices("if").map(|found| found.0).find(is_keyword);
-        let (place, condition) =
-            keyword.map_or((text, None), |at| (text[..at].trim(), Some(text[at + 2..].trim())));
-        let here = self.session.statement(self.session.frame).line;
-        let here = self.session.group.table.place(here).replace("line ", "");
-        let (number, line) = self.session.add_breakpoint(
-            if place.is_empty() { &here } else { place },
-            condition,
-            is_temporary,
-        )?;
-        let value = Shown::Record(vec![
-            ("number".into(), Shown::Int(number.into(), 4)),
-            ("line".into(), Shown::Int(line.number.into(), 4)),
-        ]);
+        let line = line
+            .map_or(Shown::Unavailable("it is not in this kernel".into()), |line| int(line.number));
+        let value = record([("number", int(number)), ("line", line)]);
+        Ok(Answer { value: Some(value), ..format!("Breakpoint {number} {text}.\n").into() })
+    }
+
+    pub(super) fn watch(&mut self, text: &str) -> Result<Answer> {
+        let text =
+            ["-l ", "-location "].iter().find_map(|flag| text.strip_prefix(flag)).unwrap_or(text);
+        let (expression, condition) = split_at_word(text.trim(), "if");
+        let number = self.session.add_watchpoint(expression, condition)?;
         Ok(Answer {
-            value: Some(value),
-            ..format!("Breakpoint {number} at {}.\n", self.session.group.table.place(line)).into()
+            value: Some(record([("number", int(number))])),
+            ..format!("Watchpoint {number}: {expression}\n").into()
         })
     }
 
@@ -71,13 +82,20 @@ impl Console {
     }
 
     pub(super) fn list_breakpoints(&self) -> Answer {
-        let (table, mut text, mut values) = (&self.session.group.table, String::new(), Vec::new());
+        let table = self.session.inside().ok().map(|inside| inside.table());
+        let (mut text, mut values) = (String::new(), Vec::new());
         for breakpoint in &self.session.breakpoints {
-            let line = breakpoint.bound.as_ref().map(|bound| table[bound.statements[0]].line);
-            let place = line.map_or_else(
-                || format!("{} (not in this kernel)", breakpoint.place),
-                |line| table.place(line),
-            );
+            let bound = table.zip(breakpoint.bound.as_ref());
+            let line = bound.map(|(table, bound)| table[bound.statements[0]].line);
+            let place = match (&breakpoint.kind, table.zip(line)) {
+                (Kind::Kernel, _) => format!("kernel {}", breakpoint.place),
+                (Kind::Call, _) => format!("call {}", breakpoint.place),
+                (Kind::Watch, _) if breakpoint.watch.is_some() => {
+                    format!("watch {}", breakpoint.place)
+                }
+                (_, Some((table, line))) => table.place(line),
+                _ => format!("{} (not in this kernel)", breakpoint.place),
+            };
             let condition = breakpoint
                 .condition
                 .as_ref()

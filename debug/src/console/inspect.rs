@@ -2,12 +2,12 @@
 
 use super::breakpoints::chosen;
 use super::{Answer, Console, number};
-use crate::source::{self, Place};
-use crate::{Result, Shown, invalid};
-use clrewind_format::log::{Line, Pointer, Role, Shape};
+use crate::{Result, Shown, invalid, source};
+use clrewind_format::log::{Line, Place, Pointer, Role, Shape};
 
 /// What `info` shows.
-pub const SUBJECTS: [&str; 5] = ["locals", "args", "breakpoints", "display", "log"];
+pub const SUBJECTS: [&str; 8] =
+    ["locals", "args", "breakpoints", "watchpoints", "display", "log", "host", "buffers"];
 
 const LISTED_LINES: u32 = 10;
 
@@ -29,7 +29,7 @@ fn formatted(value: &Shown, format: &str) -> Result<String> {
     }
 }
 
-impl Console {
+impl Console<'_> {
     pub(super) fn print(&mut self, text: &str) -> Result<Answer> {
         let (format, expression) = split_format(text);
         let value = self.session.evaluate(expression)?.0;
@@ -38,23 +38,20 @@ impl Console {
     }
 
     pub(super) fn whatis(&mut self, text: &str) -> Result<Answer> {
-        let name =
-            match self.session.types.named(text).map(|ty| &self.session.types[ty].shape).cloned() {
-                Some(Shape::Record(members)) => {
-                    format!(
-                        "{text} {{ {}}}",
-                        members
-                            .iter()
-                            .map(|member| format!(
-                                "{} {}; ",
-                                self.session.types[member.ty].name, member.name
-                            ))
-                            .collect::<String>()
-                    )
-                }
-                Some(_) => text.to_owned(),
-                None => self.session.evaluate(text)?.1,
-            };
+        let inside = self.session.inside_mut()?;
+        let name = match inside.types.named(text).map(|ty| &inside.types[ty].shape).cloned() {
+            Some(Shape::Record(members)) => {
+                format!(
+                    "{text} {{ {}}}",
+                    members
+                        .iter()
+                        .map(|member| format!("{} {}; ", inside.types[member.ty].name, member.name))
+                        .collect::<String>()
+                )
+            }
+            Some(_) => text.to_owned(),
+            None => inside.evaluate(text)?.1,
+        };
         Ok(Answer { value: Some(Shown::Text(name.clone())), ..format!("type = {name}\n").into() })
     }
 
@@ -71,10 +68,10 @@ impl Console {
         if text.is_empty() {
             return Ok(self.show_displays().into());
         }
-        let (expr, table) = (self.session.parse(split_format(text).1)?, &self.session.group.table);
+        let inside = self.session.inside_mut()?;
         // A variable that is not in scope yet may be displayed ahead of time.
-        let is_ahead =
-            expr.names().iter().all(|name| table.objects.iter().any(|object| object.name == *name));
+        let expr = inside.parse(split_format(text).1)?;
+        let is_ahead = inside.knows(&expr);
         let answer = self.print(text).or_else(|error| {
             if is_ahead { Ok(format!("{text}: {error}\n").into()) } else { Err(error) }
         })?;
@@ -96,8 +93,9 @@ impl Console {
         let count = number::<u64>(&flags[..flags.len() - letters.len()], Some(1), "a count")?;
         let (sizes, format): (String, String) =
             letters.chars().partition(|&letter| "bhwg".contains(letter));
-        let (expr, frame) = (self.session.parse(expression)?, self.session.frame);
-        let mut evaluator = self.session.evaluator(frame);
+        let inside = self.session.inside_mut()?;
+        let expr = inside.parse(expression)?;
+        let mut evaluator = inside.evaluator(inside.frame);
         let pointer = evaluator.evaluate(&expr)?;
         let (start, mut first) =
             (evaluator.as_pointer(&pointer)?, evaluator.dereference(&pointer)?);
@@ -126,7 +124,7 @@ impl Console {
         };
         let per_row = (16 / stride.max(1)).clamp(1, 8);
         let row = |(at, row): (usize, &[Shown])| {
-            let place = evaluator.spell(
+            let place = evaluator.view.group.spell(
                 Pointer { offset: start.offset + (at as u64 * per_row * stride) as i64, ..start },
                 stride,
             );
@@ -148,7 +146,8 @@ impl Console {
             match SUBJECTS.iter().find(|subject| !word.is_empty() && subject.starts_with(word)) {
                 Some(&"locals") => (Role::Local, "No locals.\n"),
                 Some(&"args") => (Role::Parameter, "No arguments.\n"),
-                Some(&"breakpoints") => return Ok(self.list_breakpoints()),
+                Some(&"host" | &"buffers") => return self.host(),
+                Some(&"breakpoints" | &"watchpoints") => return Ok(self.list_breakpoints()),
                 Some(&"display") => {
                     return Ok(self
                         .displays
@@ -157,10 +156,11 @@ impl Console {
                         .collect::<String>()
                         .into());
                 }
-                Some(_) => return Ok(self.describe_log().into()),
+                Some(_) => return Ok(self.session.inside()?.describe_log().into()),
                 None => return invalid(format!("`info` takes one of {}", SUBJECTS.join(", "))),
             };
-        let variables = self.session.variables(self.session.frame, role)?;
+        let inside = self.session.inside_mut()?;
+        let variables = inside.variables(inside.frame, role)?;
         let text = if variables.is_empty() {
             none.to_owned()
         } else {
@@ -170,9 +170,18 @@ impl Console {
     }
 
     pub(super) fn backtrace(&mut self, _: &str) -> Result<Answer> {
-        let frames = self.session.backtrace();
+        let Ok(inside) = self.session.inside_mut() else {
+            let Answer { value: Some(Shown::Record(fields)), text, .. } = self.host()? else {
+                return self.host();
+            };
+            return Ok(Answer {
+                value: fields.into_iter().find(|own| own.0 == "stack").map(|own| own.1),
+                ..text.into()
+            });
+        };
+        let frames = inside.backtrace();
         let text = (0..frames.len())
-            .map(|frame| Ok(format!("#{frame}  {}\n", self.describe_frame(frame)?)))
+            .map(|frame| Ok(format!("#{frame}  {}\n", inside.describe_frame(frame)?)))
             .collect::<Result<String>>()?;
         let value = frames.into_iter().map(|frame| {
             let fields = [
@@ -186,19 +195,19 @@ impl Console {
     }
 
     pub(super) fn frame(&mut self, text: &str) -> Result<Answer> {
-        let frame = number(text, Some(self.session.frame), "a frame number")?;
-        self.session.select_frame(frame)?;
+        let inside = self.session.inside_mut()?;
+        let frame = number(text, Some(inside.frame), "a frame number")?;
+        inside.select_frame(frame)?;
         self.listed = None;
-        Ok(format!("#{frame}  {}\n{}", self.describe_frame(frame)?, self.source_line()).into())
+        Ok(format!("#{frame}  {}\n{}", inside.describe_frame(frame)?, inside.source_line()).into())
     }
 
     pub(super) fn shift_frame(&mut self, count: &str, sign: isize) -> Result<Answer> {
-        let wanted = self
-            .session
-            .frame
+        let selected = self.session.inside()?.frame;
+        let wanted = selected
             .saturating_add_signed(sign * number::<i32>(count, Some(1), "a count")? as isize);
         match wanted.min(self.session.backtrace().len() - 1) {
-            frame if frame == self.session.frame => invalid(format!(
+            frame if frame == selected => invalid(format!(
                 "this is the {} frame",
                 if sign > 0 { "outermost" } else { "innermost" }
             )),
@@ -207,10 +216,10 @@ impl Console {
     }
 
     pub(super) fn list(&mut self, text: &str) -> Result<Answer> {
-        let (table, here) =
-            (&self.session.group.table, self.session.statement(self.session.frame).line);
+        let inside = self.session.inside()?;
+        let (table, here) = (inside.table(), inside.statement(inside.frame).line);
         let locate = |text| {
-            source::place(table, text).map(|place| match place {
+            table.find_place(text).map_err(crate::Error::Invalid).map(|place| match place {
                 Place::Line(line) => line,
                 Place::Function(id) => table[id].first,
             })

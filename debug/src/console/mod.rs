@@ -2,7 +2,9 @@
 
 mod breakpoints;
 mod commands;
+mod host;
 mod inspect;
+mod questions;
 mod travel;
 
 use crate::{Location, Reason, Result, Session, Shown, invalid};
@@ -17,14 +19,16 @@ pub struct Reply {
     pub command: String,
     /// Where the user is after it.
     pub at: Location,
-    /// How the instrumented run compares with the plain one.
-    pub outcome: Outcome,
+    /// How the instrumented run compares with the plain one; none at one of the host's calls.
+    pub outcome: Option<Outcome>,
     /// Whether a suppressed access came before this step.
     pub is_past_fault: bool,
     /// Why a command that moves stopped.
     pub reason: Option<Reason>,
     /// The value that was asked for.
     pub value: Option<Shown>,
+    /// More about it, in a form that depends on the command.
+    pub details: Option<Shown>,
     /// What went wrong.
     pub error: Option<String>,
     /// The answer as text, each line with its end.
@@ -38,10 +42,13 @@ impl Serialize for Reply {
         let mut map = out.serialize_map(None)?;
         map.serialize_entry("command", &self.command)?;
         map.serialize_entry("at", &self.at)?;
-        map.serialize_entry("outcome", self.outcome.name())?;
+        map.serialize_entry("outcome", &self.outcome.map(Outcome::name))?;
         map.serialize_entry("reason", &self.reason.map(Reason::name))?;
         map.serialize_entry("value", &self.value)?;
         map.serialize_entry("unavailable", &self.value.as_ref().and_then(Shown::unavailable))?;
+        if let Some(details) = &self.details {
+            map.serialize_entry("details", details)?;
+        }
         map.serialize_entry("past_fault", &self.is_past_fault)?;
         map.serialize_entry("error", &self.error)?;
         map.serialize_entry("text", &self.text)?;
@@ -54,6 +61,7 @@ impl Serialize for Reply {
 struct Answer {
     reason: Option<Reason>,
     value: Option<Shown>,
+    details: Option<Shown>,
     text: String,
     quits: bool,
 }
@@ -65,9 +73,9 @@ impl From<String> for Answer {
 }
 
 /// A session, with what only commands remember.
-pub struct Console {
+pub struct Console<'a> {
     /// The session.
-    pub session: Session,
+    pub session: Session<'a>,
     /// The expressions shown at every stop, with their numbers.
     displays: Vec<(u32, String)>,
     last_display: u32,
@@ -100,9 +108,9 @@ fn split(line: &str) -> (&str, &str) {
     (&line[..end], line[end..].trim())
 }
 
-impl Console {
+impl<'a> Console<'a> {
     /// Takes over `session`.
-    pub fn new(session: Session) -> Console {
+    pub fn new(session: Session<'a>) -> Self {
         Console { session, displays: Vec::new(), last_display: 0, listed: None, repeated: None }
     }
 
@@ -114,6 +122,8 @@ impl Console {
         } else {
             given.to_owned()
         };
+        self.session.source.interrupt().store(false, std::sync::atomic::Ordering::Relaxed);
+        self.session.notes.clear();
         let result = match split(&line) {
             _ if line.is_empty() || line.starts_with('#') => Ok(Answer::default()),
             ("", _) => invalid(format!("there is no command `{line}`; try `help`")),
@@ -128,9 +138,12 @@ impl Console {
             |error| (Answer::default(), Some(error.to_string())),
             |answer| (answer, None),
         );
-        let Answer { reason, value, text, quits } = answer;
-        let (at, outcome, is_past_fault) =
-            (self.session.location(), self.session.log().outcome, self.session.is_past_fault());
+        let Answer { reason, value, details, text, quits } = answer;
+        let (at, outcome, is_past_fault) = (
+            self.session.location(),
+            self.session.log().map(|log| log.outcome),
+            self.session.is_past_fault(),
+        );
         Reply {
             command: given.to_owned(),
             at,
@@ -138,6 +151,7 @@ impl Console {
             is_past_fault,
             reason,
             value,
+            details,
             error,
             text,
             quits,
@@ -146,7 +160,8 @@ impl Console {
 
     /// The words that could finish `line`, and the offset at which they start.
     pub fn complete(&self, line: &str) -> (usize, Vec<String>) {
-        let (word, table) = (split(line.trim_start()).0, &self.session.group.table);
+        let (word, inside) = (split(line.trim_start()).0, self.session.inside().ok());
+        let table = inside.map(|inside| inside.table());
         let is_first = line.trim_start() == word;
         let start = if is_first {
             line.len() - word.len()
@@ -158,11 +173,13 @@ impl Console {
                 COMMANDS.iter().map(|command| command.name).collect()
             }
             "info" => inspect::SUBJECTS.to_vec(),
-            "break" | "tbreak" | "list" if !line.contains(" if ") => {
-                table.functions.iter().map(|function| function.name.as_str()).collect()
-            }
+            "break" | "tbreak" | "list" if !line.contains(" if ") => table
+                .iter()
+                .flat_map(|table| &table.functions)
+                .map(|function| function.name.as_str())
+                .collect(),
             _ if line[..start].ends_with(['.', '>']) => {
-                let records = table.types.iter().filter_map(|ty| {
+                let records = table.iter().flat_map(|table| &table.types).filter_map(|ty| {
                     if let clrewind_format::log::Shape::Record(members) = &ty.shape {
                         Some(members)
                     } else {
@@ -171,10 +188,11 @@ impl Console {
                 });
                 records.flatten().map(|member| member.name.as_str()).collect()
             }
-            _ => table
-                .visible(self.session.statement(self.session.frame).scope)
-                .map(|id| table[id].name.as_str())
-                .collect(),
+            _ => (inside
+                .iter()
+                .map(|inside| (inside.table(), inside.statement(inside.frame).scope)))
+            .flat_map(|(table, scope)| table.visible(scope).map(|id| table[id].name.as_str()))
+            .collect(),
         };
         words.retain(|word| !word.is_empty() && word.starts_with(&line[start..]));
         words.sort_unstable();
@@ -190,4 +208,23 @@ fn number<T: std::str::FromStr>(text: &str, default: Option<T>, what: &str) -> R
         ("", None) => invalid(format!("{what} is missing")),
         _ => text.parse().or_else(|_| invalid(format!("`{text}` is not {what}"))),
     }
+}
+
+/// Splits `text` at the first `word` that stands by itself.
+fn split_at_word<'t>(text: &'t str, word: &str) -> (&'t str, Option<&'t str>) {
+    let stands = |at: &usize| {
+        (*at == 0 || text[..*at].ends_with([' ', '\t']))
+            && !text[at + word.len()..]
+                .starts_with(|c: char| c.is_alphanumeric() || "_.:/[".contains(c))
+    };
+    let found = text.match_indices(word).map(|found| found.0).find(stands);
+    found.map_or((text, None), |at| (text[..at].trim(), Some(text[at + word.len()..].trim())))
+}
+
+fn record<const N: usize>(fields: [(&str, Shown); N]) -> Shown {
+    Shown::Record(fields.map(|(name, value)| (name.to_owned(), value)).into())
+}
+
+fn int(number: impl Into<i128>) -> Shown {
+    Shown::Int(number.into(), 8)
 }

@@ -1,18 +1,29 @@
 //! Commands that move, and what is said at a stop.
 
 use super::{Answer, Console, number};
+use crate::inside::Inside;
+use crate::session::Position;
 use crate::{Direction, Error, Motion, Reason, Result, Shown, StepIndex, source};
 use clrewind_format::log::{Outcome, Role};
 use clrewind_format::{DispatchId, commas, parse_triple};
 
-impl Console {
+/// Where a command started, which tells how much must be said of where it ends.
+#[derive(Clone, Copy, PartialEq, Default)]
+pub(super) struct Before {
+    dispatch: Option<DispatchId>,
+    group: Option<[u64; 3]>,
+    item: Option<[u64; 3]>,
+    /// The function, and the number of open calls.
+    frame: Option<(u32, u32)>,
+}
+
+impl Inside {
     /// The line of the selected frame, with its text.
     pub(super) fn source_line(&self) -> String {
-        let line = self.session.statement(self.session.frame).line;
-        let text = source::lines(&self.session.group.table, line.file)
-            .nth((line.number as usize).wrapping_sub(1))
-            .unwrap_or_default();
-        format!("{}\t{text}\n", line.number)
+        let line = self.statement(self.frame).line;
+        let text =
+            source::lines(self.table(), line.file).nth((line.number as usize).wrapping_sub(1));
+        format!("{}\t{}\n", line.number, text.unwrap_or_default())
     }
 
     /// A frame as gdb writes it: `blur (x=3, y=4) at line 12`.
@@ -23,8 +34,8 @@ impl Console {
             _ => format!("{name}={value}"),
         };
         let arguments: Vec<_> =
-            self.session.variables(frame, Role::Parameter)?.into_iter().map(brief).collect();
-        let (statement, table) = (self.session.statement(frame), &self.session.group.table);
+            self.variables(frame, Role::Parameter)?.into_iter().map(brief).collect();
+        let (statement, table) = (self.statement(frame), self.table());
         Ok(format!(
             "{} ({}) at {}",
             table[statement.function].name,
@@ -34,8 +45,8 @@ impl Console {
     }
 
     /// How this log was taken, and what the user must know of it.
-    pub fn describe_log(&self) -> String {
-        let (log, range) = (self.session.log(), &self.session.log().range);
+    pub(super) fn describe_log(&self) -> String {
+        let (log, range) = (&self.spot.group.log, &self.spot.group.log.range);
         let sizes = |triple: &[u64; 3]| commas(range.used(triple)).replace(',', "x");
         let verdict = match log.outcome {
             Outcome::Identical => "its results are identical to the plain kernel's",
@@ -46,7 +57,7 @@ impl Console {
         format!(
             "Dispatch {}, kernel `{}`: {} work-items in groups of {}{}; inputs {}.\nWork-group {} was logged on {}; {verdict}.\n{}",
             log.dispatch,
-            self.session.group.table.functions[0].name,
+            self.table().functions[0].name,
             sizes(&range.global),
             sizes(&range.local_size()),
             if log.local_inferred { " (inferred)" } else { "" },
@@ -56,48 +67,86 @@ impl Console {
             log.remarks.iter().map(|remark| format!("note: {remark}\n")).collect::<String>(),
         )
     }
+}
+
+impl Console<'_> {
+    pub(super) fn before(&self) -> Before {
+        self.session.inside().map_or(Before::default(), |Inside { spot, .. }| Before {
+            dispatch: Some(spot.group.log.dispatch),
+            group: Some(spot.group.log.group),
+            item: Some(spot.id()),
+            frame: Some((spot.statement().function.0, spot.step().depth)),
+        })
+    }
 
     /// What a user sees first.
     pub fn greeting(&mut self) -> Result<String> {
-        Ok(self.describe_log() + &self.stop(Reason::Start, true)?.text)
+        let before = Before { dispatch: self.before().dispatch, ..Before::default() };
+        Ok(self.stop(Reason::Start, before)?.text)
     }
 
-    fn stop(&mut self, reason: Reason, names_frame: bool) -> Result<Answer> {
+    pub(super) fn stop(&mut self, reason: Reason, before: Before) -> Result<Answer> {
         self.listed = None;
-        let (item, step, steps) =
-            (self.session.item_name(), self.session.step, self.session.steps());
-        let mut text = match reason {
-            Reason::Step if !names_frame => String::new(),
-            Reason::Step => self.describe_frame(0)? + "\n",
+        let (now, notes) = (self.before(), self.session.take_notes());
+        let watched =
+            self.session.breakpoints.iter().find(|own| reason == Reason::Watchpoint(own.number));
+        let mut text = watched
+            .map_or(String::new(), |own| format!("Watchpoint {}: {}\n", own.number, own.place));
+        text.extend(notes.into_iter().map(|note| note + "\n"));
+        if let Position::Host(stop) = &self.session.position {
+            text.extend(if let Reason::Breakpoint(number) = reason {
+                Some(format!("Breakpoint {number}, "))
+            } else {
+                None
+            });
+            text += &self.describe_call(stop, true)?;
+            return Ok(Answer { reason: Some(reason), text, ..Answer::default() });
+        }
+        let inside = self.session.inside()?;
+        let is_notable =
+            before.item.is_none() || inside.spot.group.log.outcome != Outcome::Identical;
+        if now.dispatch != before.dispatch || (now.group != before.group && is_notable) {
+            text += &inside.describe_log();
+        }
+        if now.dispatch != before.dispatch {
+            text += &self.describe_launch()?;
+        }
+        let (is_past_fault, inside) = (self.session.is_past_fault(), self.session.inside_mut()?);
+        let (spot, item) = (inside.spot.clone(), inside.spot.group.name_of(inside.spot.item()));
+        if (now.dispatch, now.item) != (before.dispatch, before.item)
+            && !matches!(reason, Reason::Start | Reason::End)
+        {
+            text += &format!("Work-item {item}, step {}.\n", spot.number());
+        }
+        text += &match reason {
+            Reason::Step if now == before => String::new(),
+            Reason::Step | Reason::Watchpoint(_) => inside.describe_frame(0)? + "\n",
             Reason::Breakpoint(number) => {
-                format!("Breakpoint {number}, {}\n", self.describe_frame(0)?)
+                format!("Breakpoint {number}, {}\n", inside.describe_frame(0)?)
             }
             Reason::Fault => {
-                self.session
-                    .faults()
-                    .iter()
-                    .map(|fault| format!("Fault: {fault}.\n"))
-                    .collect::<String>()
-                    + &self.describe_frame(0)?
-                    + "\n"
+                let faults: String =
+                    inside.faults().iter().map(|fault| format!("Fault: {fault}.\n")).collect();
+                faults + &inside.describe_frame(0)? + "\n"
             }
-            Reason::Start => format!(
-                "Start of work-item {item}, which has {steps} steps: {}\n",
-                self.describe_frame(0)?
-            ),
-            Reason::End if self.session.log().truncated.contains(&self.session.item.index) => {
+            Reason::Start => {
+                let steps = spot.end()?.number() + 1;
                 format!(
-                    "The log of work-item {item} stops here, at step {step}, for lack of room.\n"
+                    "Start of work-item {item}, which has {steps} steps: {}\n",
+                    inside.describe_frame(0)?
                 )
             }
-            Reason::End => format!("End of work-item {item}, at step {step}.\n"),
+            Reason::End if spot.group.log.truncated.contains(&spot.item()) => {
+                format!(
+                    "The log of work-item {item} stops here, at step {}, for lack of room.\n",
+                    spot.number()
+                )
+            }
+            Reason::End => format!("End of work-item {item}, at step {}.\n", spot.number()),
         };
-        let line = self.source_line();
-        text += &if self.session.is_past_fault() {
-            format!("{}    [past a fault]\n", line.trim_end())
-        } else {
-            line
-        };
+        let line = inside.source_line();
+        text +=
+            &if is_past_fault { format!("{}    [past a fault]\n", line.trim_end()) } else { line };
         text += &self.show_displays();
         Ok(Answer { reason: Some(reason), text, ..Answer::default() })
     }
@@ -108,19 +157,19 @@ impl Console {
         direction: Direction,
         count: &str,
     ) -> Result<Answer> {
-        let frame = |console: &Console| console.session.item.steps[console.session.step].frame;
-        let (before, mut reason) = (frame(self), Reason::Step);
+        let (before, mut reason) = (self.before(), Reason::Step);
         for _ in 0..number::<u64>(count, Some(1), "a count")? {
-            reason = self.session.travel(motion, direction);
-            if reason != Reason::Step
-                && !(motion == Motion::Continue && matches!(reason, Reason::Breakpoint(_)))
-            {
+            self.session.notes.clear();
+            reason = self.session.travel(motion, direction)?;
+            let is_counted = motion == Motion::Continue
+                && matches!(reason, Reason::Breakpoint(_) | Reason::Watchpoint(_));
+            if reason != Reason::Step && !is_counted {
                 break;
             }
         }
-        let mut answer = self.stop(reason, frame(self) != before)?;
+        let mut answer = self.stop(reason, before)?;
         if (motion, direction) == (Motion::Finish, Direction::Forward) {
-            answer.value = self.session.returned();
+            answer.value = self.session.inside_mut()?.returned();
             answer
                 .text
                 .extend(answer.value.iter().map(|value| format!("Value returned: {value}\n")));
@@ -128,47 +177,41 @@ impl Console {
         Ok(answer)
     }
 
+    /// A stop that names its frame, wherever it came from.
+    pub(super) fn arrive(&mut self, before: Before) -> Result<Answer> {
+        let reason = self.session.inside().map_or(Reason::Step, |inside| inside.spot.standing());
+        self.stop(reason, Before { frame: None, ..before })
+    }
+
     pub(super) fn goto(&mut self, step: &str) -> Result<Answer> {
         let step = match step {
             "start" | "begin" => 0,
-            "end" => self.session.steps() - 1,
+            "end" => self.session.steps()? - 1,
             _ => number(step, None, "a step number")?,
         };
-        let reason = self.session.goto(StepIndex(step))?;
-        self.stop(reason, true)
+        self.session.goto(StepIndex(step))?;
+        self.arrive(self.before())
     }
 
     pub(super) fn item(&mut self, id: &str) -> Result<Answer> {
+        let (before, spot) = (self.before(), &self.session.inside()?.spot);
         if id.is_empty() {
-            return Ok(format!(
-                "Work-item {}, at step {} of {}.\n",
-                self.session.item_name(),
-                self.session.step,
-                self.session.steps()
-            )
-            .into());
+            let (item, step) = (spot.group.name_of(spot.item()), spot.number());
+            return Ok(
+                format!("Work-item {item}, at step {step} of {}.\n", self.session.steps()?).into()
+            );
         }
-        let group = self.session.log().group;
-        let followed = self.session.switch_item(parse_triple(id, 0).map_err(Error::Invalid)?)?;
-        let reason = self.session.goto(StepIndex(self.session.step as u64))?;
-        let mut text =
-            if self.session.log().group == group { String::new() } else { self.describe_log() };
-        if !followed {
-            text += "That work-item does not get to this point.\n";
-        } else if reason != Reason::Start {
-            text +=
-                &format!("Work-item {}, step {}.\n", self.session.item_name(), self.session.step);
+        if !self.session.switch_item(parse_triple(id, 0).map_err(Error::Invalid)?)? {
+            self.session.notes.push("That work-item does not get to this point.".into());
         }
-        let answer = self.stop(reason, true)?;
-        Ok(Answer { text: text + &answer.text, ..answer })
+        self.arrive(before)
     }
 
     pub(super) fn dispatch(&mut self, id: &str) -> Result<Answer> {
         if id.is_empty() {
-            return Ok(self.describe_log().into());
+            return Ok(self.session.inside()?.describe_log().into());
         }
         self.session.switch(DispatchId(number(id, None, "a dispatch number")?), None)?;
-        let answer = self.stop(Reason::Start, true)?;
-        Ok(Answer { text: self.describe_log() + &answer.text, ..answer })
+        self.arrive(Before::default())
     }
 }

@@ -6,11 +6,13 @@ use super::eval::{Content, Evaluator, Value};
 use super::number::Number;
 use super::operate::order;
 use crate::{Result, invalid};
+use clrewind_format::log::{ObjectId, Pointer};
+use clrewind_format::number_in;
 
 impl Evaluator<'_> {
     fn work_item(&self, name: &str, dimension: usize) -> Option<u64> {
         let log = &self.view.group.log;
-        let (range, item) = (&log.range, log.item_at(self.view.item.index));
+        let (range, item) = (&log.range, log.item_at(self.view.now.item));
         let (all, beyond) = match name {
             "get_global_id" => (item, 0),
             "get_local_id" => {
@@ -102,7 +104,41 @@ impl Evaluator<'_> {
         }))
     }
 
+    /// `pixel(image, x, y)`: a place to watch or to ask about. The image goes by its kernel's name for it.
+    fn pixel(&mut self, name: &str, coordinates: &[Expr]) -> Result<Value> {
+        let (group, mut at) = (self.view.group, Vec::new());
+        let named = (0..).map(ObjectId).zip(&group.table.objects).filter(|own| own.1.name == name);
+        let Some((object, extent)) =
+            named.into_iter().find_map(|(id, _)| Some((id, group.extent(id)?)))
+        else {
+            return invalid(format!("`{name}` is not an image that the kernel takes"));
+        };
+        for coordinate in coordinates {
+            let value = self.evaluate(coordinate)?;
+            at.extend(
+                self.lanes(&value)?.into_iter().map(|lane| u64::try_from(lane.ok()?.int()).ok()),
+            );
+        }
+        match [0, 1, 2].map(|d| at.get(d).copied().unwrap_or(Some(0)).filter(|&at| at < extent[d]))
+        {
+            [Some(x), Some(y), Some(z)] => {
+                let offset = number_in(extent, [x, y, z]) as i64;
+                Ok(Value {
+                    ty: self.types.pixel(),
+                    content: Content::At(Pointer { object, offset }),
+                })
+            }
+            _ => invalid(format!(
+                "`{name}` has no such pixel; its size is {}",
+                clrewind_format::commas(&extent)
+            )),
+        }
+    }
+
     pub fn call(&mut self, name: &str, arguments: &[Expr]) -> Result<Value> {
+        if let ("pixel", [Expr::Name(image), coordinates @ ..]) = (name, arguments) {
+            return self.pixel(image, coordinates);
+        }
         let values: Vec<_> =
             arguments.iter().map(|argument| self.evaluate(argument)).collect::<Result<_>>()?;
         let result = match (name, &values[..]) {

@@ -7,7 +7,7 @@ use crate::{Result, invalid};
 use clrewind_format::log::*;
 
 /// The most bytes that one value may have.
-const MAX_VALUE_BYTES: u64 = 4 << 20;
+pub const MAX_VALUE_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, Clone)]
 pub enum Content {
@@ -20,6 +20,13 @@ pub enum Content {
 pub struct Value {
     pub ty: TypeId,
     pub content: Content,
+}
+
+impl Value {
+    /// Where it lies, if it is in memory.
+    pub fn place(&self) -> Option<Pointer> {
+        if let Content::At(pointer) = self.content { Some(pointer) } else { None }
+    }
 }
 
 pub struct Evaluator<'a> {

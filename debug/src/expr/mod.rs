@@ -8,7 +8,8 @@ mod parse;
 mod show;
 mod types;
 
-pub use eval::Evaluator;
-pub use number::float_bits;
+pub use eval::{Evaluator, MAX_VALUE_BYTES};
+pub use number::{Number, float_bits};
+pub use operate::order;
 pub use parse::{Expr, parse};
 pub use types::Types;

@@ -86,6 +86,11 @@ impl Types {
         self.make(name.into(), size, shape)
     }
 
+    /// One pixel of an image, whose value only the device can tell.
+    pub fn pixel(&mut self) -> TypeId {
+        self.make("pixel".into(), 1, Shape::Opaque)
+    }
+
     pub fn int(&mut self, size: u64, signed: bool) -> TypeId {
         self.scalar(size, Shape::Int { signed })
     }

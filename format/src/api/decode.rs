@@ -134,3 +134,16 @@ impl Call {
         }
     }
 }
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let arguments = self.arguments().into_iter().filter(|(_, value)| *value != Value::Null);
+        let arguments: Vec<_> = arguments.map(|(name, value)| format!("{name}={value}")).collect();
+        write!(f, "{}({}) ", self.name(), arguments.join(", "))?;
+        match (&self.returned, self.created()) {
+            (None, _) => f.write_str("never returned"),
+            (_, Some(created)) => write!(f, "= {created}"),
+            (Some(returned), _) => write!(f, "= {}", names::status(returned.status)),
+        }
+    }
+}

@@ -28,6 +28,7 @@ impl FrameKind {
     pub const COMPLETIONS: Self = Self(8);
     pub const CALLS: Self = Self(9);
     pub const LOGS: Self = Self(10);
+    pub const SEARCHES: Self = Self(11);
 
     /// Whether a reader that does not know this kind must refuse the trace.
     pub fn is_essential(self) -> bool {
@@ -36,7 +37,7 @@ impl FrameKind {
 
     /// What such frames hold, in a word or two.
     pub fn name(self) -> &'static str {
-        const NAMES: [&str; 11] = [
+        const NAMES: [&str; 12] = [
             "other",
             "index",
             "data",
@@ -48,6 +49,7 @@ impl FrameKind {
             "completions",
             "calls",
             "value logs",
+            "searches",
         ];
         NAMES.get(usize::from(self.0)).unwrap_or(&NAMES[0])
     }

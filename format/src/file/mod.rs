@@ -14,7 +14,7 @@ pub use frame::{FORMAT_VERSION, FrameKind};
 pub use read::Trace;
 pub use write::{Seal, Writer};
 
-use crate::log::Log;
+use crate::log::{Log, Search};
 use crate::words::Words;
 use crate::{Call, Capture, Command, Completion, Note, Object, Op, api::Func};
 
@@ -83,4 +83,8 @@ impl Event for Completion {
 
 impl Event for Log {
     const KIND: FrameKind = FrameKind::LOGS;
+}
+
+impl Event for Search {
+    const KIND: FrameKind = FrameKind::SEARCHES;
 }

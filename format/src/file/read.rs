@@ -14,6 +14,10 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// The pages of the file are let go each time that this many bytes of chunks have been read.
+const RESIDENT_BYTES: usize = 32 << 20;
 
 /// An open trace. Any prefix of a trace that holds the file's header opens.
 pub struct Trace {
@@ -22,6 +26,7 @@ pub struct Trace {
     marker: u64,
     pub(super) directory: Directory,
     chunks: OnceLock<FxHashMap<ChunkHash, Frame>>,
+    resident: AtomicUsize,
 }
 
 impl Trace {
@@ -43,7 +48,7 @@ impl Trace {
         if let Some(frame) = directory.frames.iter().find(|frame| frame.kind.is_essential()) {
             return Err(Error::Newer(format!("it needs frames of kind {}", frame.kind)));
         }
-        Ok(Trace { map, version, marker, directory, chunks: OnceLock::new() })
+        Ok(Trace { map, version, marker, directory, chunks: OnceLock::new(), resident: 0.into() })
     }
 
     /// The version of its format.
@@ -120,6 +125,11 @@ impl Trace {
     /// The events of one type, each with its number. A block that is damaged or missing gives one
     /// error, after which the events go on.
     pub fn numbered<E: Event>(&self) -> impl Iterator<Item = Result<(u64, E)>> {
+        self.numbered_from(0)
+    }
+
+    /// Like [`Trace::numbered`], but it skips the blocks that end before the event `first`.
+    pub fn numbered_from<E: Event>(&self, first: u64) -> impl Iterator<Item = Result<(u64, E)>> {
         let mut next = Some(0);
         self.directory.frames.iter().flat_map(move |frame| {
             if frame.kind == FrameKind::SEGMENT {
@@ -135,7 +145,12 @@ impl Trace {
                     )));
                 }
                 next = Some(frame.low.wrapping_add(frame.high & 0xFFFF_FFFF));
-                match self.body(frame).and_then(Block::unpack) {
+                let is_wanted = first == 0 || next > Some(first);
+                match if is_wanted {
+                    self.body(frame).and_then(Block::unpack)
+                } else {
+                    Ok(Vec::new())
+                } {
                     Ok(found) => events = found,
                     Err(error) => errors.push(error),
                 }
@@ -164,11 +179,19 @@ impl Trace {
     }
 
     pub(super) fn packed_chunk(&self, hash: ChunkHash) -> Result<&[u8]> {
-        self.body(
-            self.chunk_frames()
-                .get(&hash)
-                .ok_or_else(|| Error::damaged("a chunk of data is missing"))?,
-        )
+        let frame = self.chunk_frames().get(&hash);
+        let frame = frame.ok_or_else(|| Error::damaged("a chunk of data is missing"))?;
+        // The system maps the pages around each one that is touched.
+        if self.resident.fetch_add(frame.length as usize + (64 << 10), Relaxed) > RESIDENT_BYTES {
+            self.resident.store(0, Relaxed);
+            #[cfg(unix)]
+            #[allow(unsafe_code)]
+            // SAFETY: the mapping is shared and read-only, so its pages come back unchanged.
+            unsafe {
+                _ = self.map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed);
+            }
+        }
+        self.body(frame)
     }
 
     /// Fills `out` with the bytes of `blob` from `offset` on.

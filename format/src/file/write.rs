@@ -4,7 +4,6 @@ use super::block::Block;
 use super::frame::{Frame, FrameKind, file_header};
 use super::index::Index;
 use super::{Event, Trace, chunk};
-use crate::log::Log;
 use crate::words::{Encoder, Words};
 use crate::{Blob, CHUNK_BYTES, Call, ChunkHash, Result};
 use rustc_hash::FxHashSet;
@@ -66,7 +65,7 @@ impl Writer {
         Ok(writer)
     }
 
-    /// Opens the trace in `file` to add value logs. Waits for any other writer to finish.
+    /// Opens the trace in `file` to add value logs and searches. Waits for any other writer to finish.
     pub fn append(mut file: File) -> Result<Writer> {
         file.lock()?;
         let trace = Trace::from_file(&file)?;
@@ -83,9 +82,11 @@ impl Writer {
                 .collect(),
             in_flight: directory.in_flight.clone(),
         };
-        let last_log = directory.frames.iter().rfind(|frame| frame.kind == Log::KIND);
-        let logs = last_log.map_or(0, |frame| frame.low.wrapping_add(frame.high & 0xFFFF_FFFF));
-        writer.blocks.insert(Log::KIND, (logs, Block::default()));
+        for kind in [FrameKind::LOGS, FrameKind::SEARCHES] {
+            let last = directory.frames.iter().rfind(|frame| frame.kind == kind);
+            let count = last.map_or(0, |frame| frame.low.wrapping_add(frame.high & 0xFFFF_FFFF));
+            writer.blocks.insert(kind, (count, Block::default()));
+        }
         writer.stored.extend(trace.chunk_frames().keys());
         Ok(writer)
     }
@@ -188,6 +189,21 @@ impl Writer {
     /// Stores `bytes`.
     pub fn store(&mut self, bytes: &[u8]) -> Result<Blob> {
         let blob = Blob::cut(bytes, ChunkHash::of);
+        self.store_chunks(blob.chunks().iter().copied().zip(bytes.chunks(CHUNK_BYTES)))?;
+        Ok(blob)
+    }
+
+    /// Like [`Self::store`], but a chunk that one of the `known` traces has is not packed again.
+    pub fn store_like(&mut self, known: &[&Trace], bytes: &[u8]) -> Result<Blob> {
+        let blob = Blob::cut(bytes, ChunkHash::of);
+        for &hash in blob.chunks() {
+            if !self.stored.contains(&hash)
+                && let Some(packed) = known.iter().find_map(|trace| trace.packed_chunk(hash).ok())
+            {
+                self.stored.insert(hash);
+                self.chunk_frame(hash, packed)?;
+            }
+        }
         self.store_chunks(blob.chunks().iter().copied().zip(bytes.chunks(CHUNK_BYTES)))?;
         Ok(blob)
     }

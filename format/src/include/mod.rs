@@ -28,10 +28,18 @@ structs! {
     }
 }
 
+/// Headers that are at hand, and count before any on the disk.
+#[derive(Default)]
+pub struct Given {
+    /// The path and the bytes of each, by the name that includes it.
+    pub headers: FxHashMap<String, (String, Vec<u8>)>,
+    /// The paths of the files that may include only those, since a stranger may have written them.
+    pub sealed: Vec<String>,
+}
+
 struct Search<'a> {
     texts: Vec<Text>,
-    /// The headers passed to `clCompileProgram`, by name.
-    given: &'a FxHashMap<String, Vec<u8>>,
+    given: &'a Given,
     folders: Vec<PathBuf>,
     seen: FxHashMap<PathBuf, u32>,
 }
@@ -46,9 +54,10 @@ impl Search<'_> {
             .iter()
             .filter_map(|path| path.to_str())
             .chain([name])
-            .find_map(|name| self.given.get_key_value(name));
+            .find_map(|name| self.given.headers.get(name));
         let (path, identity) = match given {
             Some((name, _)) => (PathBuf::from(name), PathBuf::from(name)),
+            None if self.given.sealed.contains(&self.texts[from].path) => return None,
             None => {
                 let mut candidates =
                     beside.into_iter().chain(self.folders.iter().map(|folder| folder.join(name)));
@@ -73,7 +82,7 @@ impl Search<'_> {
 }
 
 /// The program's text, and then every header that it may include.
-pub fn gather(source: &[u8], options: &[u8], given: &FxHashMap<String, Vec<u8>>) -> Vec<Text> {
+pub fn gather(source: &[u8], options: &[u8], given: &Given) -> Vec<Text> {
     let texts = vec![Text { bytes: source.into(), ..Text::default() }];
     if memchr::memmem::find(source, b"include").is_none() {
         return texts;
@@ -154,7 +163,7 @@ mod tests {
         let source = b"#include <sub/a.h>\n#include STR(DIR/c.h)\n#include LAST\n#include \"absent.h\"\n// #include \"d.h\"";
         let options =
             format!("-I \"{}\" -DDIR=sub/.. -D STR(x)=RAW(x) -D RAW(x)=#x", root.display());
-        let texts = gather(source, options.as_bytes(), &FxHashMap::default());
+        let texts = gather(source, options.as_bytes(), &Given::default());
         let names: Vec<_> = texts[1..]
             .iter()
             .map(|text| Path::new(&text.path).strip_prefix(&root).unwrap())

@@ -3,11 +3,19 @@
 //! Each work-item leaves a run of records, one for each hook that it passed. The [`Table`] says
 //! what each hook means, and [`Tile`]s store the records by column.
 
+mod names;
+mod page;
+mod place;
 mod record;
+mod search;
 mod table;
 mod tile;
+mod validate;
 
+pub use page::Tiler;
+pub use place::Place;
 pub use record::*;
+pub use search::*;
 pub use table::*;
 pub use tile::*;
 
@@ -33,6 +41,11 @@ impl Outcome {
     /// The word for it.
     pub fn name(self) -> &'static str {
         ["identical", "nondeterministic", "fault", "mismatch"][self as usize]
+    }
+
+    /// Orders outcomes from the best to the worst.
+    pub fn severity(self) -> u8 {
+        [0, 1, 3, 2][self as usize]
     }
 }
 
@@ -99,6 +112,14 @@ structs! {
         pub storage: u32,
         /// Its bytes there.
         pub span: Span,
+        /// Its size in pixels, if it is an image.
+        pub extent: Option<[u64; 3]>,
+    }
+}
+
+impl From<std::ops::Range<u64>> for Span {
+    fn from(range: std::ops::Range<u64>) -> Span {
+        Span { start: range.start, end: range.end }
     }
 }
 
@@ -125,10 +146,8 @@ impl Log {
 
     /// The global id of a local linear id.
     pub fn item_at(&self, index: u32) -> [u64; 3] {
-        let (first, [width, height, _]) =
-            (self.range.first_of(self.group), self.range.size_of(self.group).map(|n| n.max(1)));
-        let index = u64::from(index);
-        let local = [index % width, index / width % height, index / width / height];
+        let first = self.range.first_of(self.group);
+        let local = position_in(self.range.size_of(self.group), index.into());
         [0, 1, 2].map(|d| first[d].wrapping_add(local[d]))
     }
 }

@@ -83,6 +83,7 @@ impl Table {
             Hook::Barrier => 1,
             Hook::Clobber => 2 * offset,
             Hook::Initial(variable) => value(self[*variable].ty.0),
+            Hook::Pixel { at, ty, .. } => value(at.0) + value(ty.0),
         };
         Lengths(self.sites.iter().map(|site| length(&site.hook)).collect())
     }

@@ -1,7 +1,7 @@
 //! The statements, variables, types and hooks of one instrumented kernel.
 
 use crate::words::Bytes;
-use crate::{Error, Result, Space, enums, ids, structs};
+use crate::{Space, enums, ids, structs};
 
 ids! {
     /// An index into [`Table::types`].
@@ -25,9 +25,6 @@ impl ObjectId {
     pub const UNKNOWN: ObjectId = ObjectId(1);
 }
 
-/// The deepest that types may nest.
-const MAX_TYPE_DEPTH: usize = 64;
-
 structs! {
     /// What the records of a value log refer to.
     #[derive(Default)]
@@ -50,6 +47,16 @@ structs! {
         pub pointer_bytes: u32,
         /// Words in a logged offset: 2 if some object has 4 GiB or more.
         pub offset_words: u32,
+        /// The constructs that run, but whose insides are not logged.
+        pub gaps: Vec<Gap>,
+    }
+
+    /// A construct that is stepped over.
+    pub struct Gap {
+        /// Where it starts.
+        pub line: Line,
+        /// What it is.
+        pub what: String,
     }
 
     /// A source file as the user wrote it.
@@ -93,7 +100,7 @@ structs! {
     pub struct Variable {
         /// Its name. Argument memory has the name of the parameter.
         pub name: String,
-        /// Its type. Argument memory has the type of one element.
+        /// Its type. Argument memory has the type of one element. An image counts as one byte a pixel.
         pub ty: TypeId,
         /// Where it lives.
         pub space: Space,
@@ -101,6 +108,8 @@ structs! {
         pub role: Role,
         /// The next variable outward that is visible where this one is.
         pub outer: Option<ObjectId>,
+        /// Whether the source promises not to change it.
+        pub is_const: bool,
     }
 
     /// A function.
@@ -129,6 +138,10 @@ structs! {
         pub reads: Vec<ObjectId>,
         /// Whether it is a later part of another statement, as a loop's increment is.
         pub is_continuation: bool,
+        /// A number for each loop of its function that it repeats with, the outermost first.
+        pub loops: Vec<u32>,
+        /// Whether it runs once in each round of the innermost of those, and so counts them.
+        pub is_round: bool,
     }
 
     /// One hook in the instrumented code.
@@ -231,6 +244,9 @@ enums! {
         13 => Clobber,
         /// The value that a constant starts with. Only the first work-item has these. (value)
         14 => Initial(variable: ObjectId),
+        /// The image in the tag is read, or is about to be written, `at` coordinates of that type.
+        /// A write goes on as a store to the pixel's number. (coordinates, value)
+        15 => Pixel { at: TypeId, ty: TypeId, write: bool },
     }
 }
 
@@ -265,84 +281,6 @@ impl Table {
             "" => format!("line {}", line.number),
             path => format!("{path}:{}", line.number),
         }
-    }
-
-    /// Checks that every index is in range and nothing is circular, so that lookups can't fail.
-    pub fn validate(&self) -> Result<()> {
-        let ty = |id: &TypeId| (id.0 as usize) < self.types.len();
-        let object = |id: &ObjectId| (id.0 as usize) < self.objects.len();
-        let line = |line: &Line| (line.file.0 as usize) < self.files.len();
-        let layout = |layout: &Layout| {
-            ty(&layout.ty)
-                && match self[layout.ty].shape {
-                    Shape::Vector { count, .. } => layout.lanes.len() as u64 <= count,
-                    _ => layout.lanes.len() <= 1,
-                }
-        };
-        let hook = |hook: &Hook| match hook {
-            Hook::Return(id) | Hook::Atomic(id) => ty(id),
-            Hook::Declare(variable) | Hook::Initial(variable) => object(variable),
-            Hook::Write { variable, layout: written, .. } => object(variable) && layout(written),
-            Hook::Load(accessed) | Hook::Store(accessed) => layout(accessed),
-            _ => true,
-        };
-        let mut depths = vec![None; self.types.len()];
-        let valid =
-            matches!((self.pointer_bytes, self.offset_words), (4 | 8, 1 | 2))
-                && self.objects.len() >= 2
-                && !self.functions.is_empty()
-                && (0..self.types.len())
-                    .all(|id| self.depth(TypeId(id as u32), MAX_TYPE_DEPTH, &mut depths).is_some())
-                && self.objects.iter().enumerate().all(|(at, v)| {
-                    ty(&v.ty) && v.outer.is_none_or(|outer| (outer.0 as usize) < at)
-                })
-                && self.functions.iter().all(|f| ty(&f.returns) && line(&f.first) && line(&f.last))
-                && self.statements.iter().all(|s| {
-                    (s.function.0 as usize) < self.functions.len()
-                        && line(&s.line)
-                        && s.scope.iter().chain(&s.reads).all(object)
-                })
-                && self.sites.iter().all(|site| {
-                    (site.statement.0 as usize) < self.statements.len() && hook(&site.hook)
-                })
-                && self
-                    .symbols
-                    .iter()
-                    .all(|symbol| !matches!(&symbol.meaning, Meaning::Type(id) if !ty(id)));
-        valid
-            .then_some(())
-            .ok_or_else(|| Error::damaged("the table of a value log is inconsistent"))
-    }
-
-    /// How deep a type nests; none if deeper than `room`, or if its parts do not fit in it.
-    fn depth(&self, id: TypeId, room: usize, depths: &mut [Option<usize>]) -> Option<usize> {
-        let ty = self.types.get(id.0 as usize).filter(|ty| ty.size < 1 << 40)?;
-        if let Some(depth) = depths[id.0 as usize] {
-            return (depth <= room).then_some(depth);
-        }
-        let mut part = |part: TypeId, count: u64, offset: u64| {
-            let depth = self.depth(part, room.checked_sub(1)?, depths)?;
-            (self[part].size.checked_mul(count)?.checked_add(offset)? <= ty.size)
-                .then_some(depth + 1)
-        };
-        let depth = match &ty.shape {
-            Shape::Opaque => Some(0),
-            Shape::Int { .. } => matches!(ty.size, 1 | 2 | 4 | 8).then_some(0),
-            Shape::Float => matches!(ty.size, 2 | 4 | 8).then_some(0),
-            Shape::Pointer { target, .. } => (ty.size == u64::from(self.pointer_bytes)
-                && (target.0 as usize) < self.types.len())
-            .then_some(0),
-            Shape::Vector { element, count } => part(*element, *count, 0).filter(|_| {
-                (2..=16).contains(count)
-                    && matches!(self[*element].shape, Shape::Int { .. } | Shape::Float)
-            }),
-            Shape::Array { element, count } => part(*element, *count, 0),
-            Shape::Record(members) => {
-                members.iter().try_fold(0, |deepest, m| Some(part(m.ty, 1, m.offset)?.max(deepest)))
-            }
-        }?;
-        depths[id.0 as usize] = Some(depth);
-        Some(depth)
     }
 }
 

@@ -1,22 +1,19 @@
 //! The records of neighbouring work-items, stored by column.
 //!
 //! A column is one word of one site's records, across the tile's work-items. Its values are
-//! delta-coded and regrouped by byte, so counters and addresses pack to almost nothing.
+//! delta-coded and regrouped by byte, so counters and addresses pack to almost nothing. So do most
+//! loads: one from a stored buffer is kept XORed with what the dispatch found there.
 
-use super::{Lengths, ObjectId, Span, Table};
+use super::{Hook, Lengths, ObjectId, Span, Table};
 use crate::file::{Field, join_planes, pack_record, split_planes, unpack_record};
-use crate::{Blob, Error, Result, Space, Trace, Writer, structs};
-use rayon::prelude::*;
+use crate::{Blob, Error, Result, Space, Trace, structs};
 use std::collections::BTreeMap;
-
-/// A tile holds about this many words, which bounds the time to reach any work-item.
-const TILE_WORDS: usize = 1 << 19;
 
 const COUNTS: u64 = u64::MAX;
 const FIRST_WORDS: u64 = u64::MAX - 1;
 
 structs! {
-    /// Records of consecutive work-items. A long work-item goes on in the next tile.
+    /// The records of consecutive work-items, or one page of a long one's.
     pub struct Tile {
         /// The local linear id of the first work-item.
         pub first: u32,
@@ -28,6 +25,14 @@ structs! {
         pub data: Blob,
         /// The shared objects that these records change, so that a reader can skip the tile.
         pub changes: Vec<Change>,
+        /// The barrier intervals that they may lie in.
+        pub intervals: Span,
+        /// The number of the page's first step.
+        pub first_step: u64,
+        /// How many of its first words are its recap.
+        pub recap: u32,
+        /// Whether it has a load that was suppressed.
+        pub has_fault: bool,
     }
 
     /// The extent of a tile's changes to one object.
@@ -51,92 +56,122 @@ fn words(planes: &[u8]) -> Vec<u32> {
     words
 }
 
+/// What goes into one tile.
+pub(super) struct Cut<'w> {
+    pub first: u32,
+    pub first_step: u64,
+    pub recap: Vec<u32>,
+    pub pieces: Vec<&'w [u32]>,
+}
+
+/// XORs the values in a load site's `rows` with the input that they were loaded from.
+fn mask_loads(
+    table: &Table,
+    layout: &super::Layout,
+    inputs: &[&[u8]],
+    rows: &mut [u32],
+    width: usize,
+) {
+    let parts: Vec<_> = table.parts(layout).collect();
+    let is_word = parts == [(0..4, 0)];
+    for row in rows.chunks_exact_mut(width) {
+        let input = inputs.get((row[0] >> super::SITE_BITS) as usize).copied().unwrap_or_default();
+        let input = input.get(table.split_offset(&row[1..]).0 as usize..).unwrap_or_default();
+        let value = &mut row[1 + table.offset_words as usize..];
+        if let (true, Some(word)) = (is_word, input.first_chunk()) {
+            value[0] ^= u32::from_le_bytes(*word);
+            continue;
+        }
+        for (part, shift) in &parts {
+            let bytes = bytemuck::cast_slice_mut::<_, u8>(value)[part.clone()].iter_mut();
+            bytes.zip(input.iter().skip(*shift as usize)).for_each(|(byte, input)| *byte ^= input);
+        }
+    }
+}
+
 /// Packs one tile. The data is returned apart, since it is not yet stored.
-fn pack(
+pub(super) fn pack(
     table: &Table,
     lengths: &Lengths,
-    first: u32,
-    pieces: &[&[u32]],
+    inputs: &[&[u8]],
+    cut: &Cut,
 ) -> Result<(Tile, Vec<u8>)> {
-    let (mut counts, mut first_words) = (Vec::new(), Vec::new());
-    let mut rows = vec![Vec::new(); lengths.0.len()];
-    let mut changes = BTreeMap::<ObjectId, Span>::new();
-    for piece in pieces {
+    let (mut counts, mut first_words) = (vec![0; cut.pieces.len()], Vec::new());
+    // For each site, its whole records.
+    let mut sites = vec![Vec::new(); lengths.0.len()];
+    let mut recapped = 0;
+    for (at, piece) in std::iter::once(&cut.recap[..]).chain(cut.pieces.iter().copied()).enumerate()
+    {
         let before = first_words.len();
-        for (at, record) in lengths.records(piece) {
-            first_words.push(piece[at]);
-            rows[record.site.0 as usize].extend(record.words.iter().copied());
-            let shared = || {
-                table
-                    .objects
-                    .get(record.tag as usize)
-                    .is_some_and(|object| object.space != Space::Private)
-            };
-            if let Some(bytes) = table.changed(&record).filter(|_| shared()) {
-                let span = changes
-                    .entry(ObjectId(record.tag))
-                    .or_insert(Span { start: bytes.start, end: bytes.end });
-                *span = Span { start: span.start.min(bytes.start), end: span.end.max(bytes.end) };
+        for (start, record) in lengths.records(piece) {
+            first_words.push(piece[start]);
+            let rows: &mut Vec<u32> = &mut sites[record.site.0 as usize];
+            match *record.words {
+                [] => {}
+                [a] => rows.extend([piece[start], a]),
+                [a, b] => rows.extend([piece[start], a, b]),
+                _ => rows.extend(&piece[start..=start + record.words.len()]),
             }
         }
-        counts.push((first_words.len() - before) as u32);
+        let records = first_words.len() - before;
+        counts[at.saturating_sub(1)] += records as u32;
+        recapped += if at == 0 { piece.len() - records } else { 0 };
     }
     let mut fields = vec![
         Field { tag: COUNTS, bytes: planes(&counts) },
         Field { tag: FIRST_WORDS, bytes: planes(&first_words) },
     ];
-    let mut values = 0;
-    for (site, rows) in rows.iter().enumerate().filter(|site| !site.1.is_empty()) {
-        let width = lengths.0[site];
-        let mut bytes = Vec::with_capacity(rows.len() * 4);
-        for at in 0..width {
-            let mut previous = 0u32;
-            let deltas = rows
-                .chunks_exact(width)
-                .map(|row| row[at].wrapping_sub(std::mem::replace(&mut previous, row[at])));
-            bytes.extend(planes(&deltas.collect::<Vec<_>>()));
-        }
-        values += rows.len() as u64;
-        fields.push(Field { tag: site as u64, bytes });
-    }
-    let changes = changes.into_iter().map(|(object, span)| Change { object, span }).collect();
-    let tile = Tile { first, items: pieces.len() as u32, values, data: Blob::digest(&[]), changes };
-    Ok((tile, pack_record(fields, 1)?))
-}
-
-/// Stores each work-item's records, in order of local linear id.
-pub fn store_tiles(writer: &mut Writer, table: &Table, items: &[&[u32]]) -> Result<Vec<Tile>> {
-    let lengths = table.lengths();
-    let mut cuts: Vec<(u32, Vec<&[u32]>)> = Vec::new();
-    let mut room = 0;
-    for (index, mut rest) in items.iter().copied().enumerate() {
-        loop {
-            let long = if rest.len() > TILE_WORDS {
-                lengths.records(rest).find(|record| record.0 >= TILE_WORDS)
-            } else {
-                None
-            };
-            let piece =
-                rest.split_off(..long.map_or(rest.len(), |record| record.0)).unwrap_or_default();
-            match cuts.last_mut() {
-                Some((_, pieces)) if piece.len() < room => pieces.push(piece),
-                _ => {
-                    cuts.push((index as u32, vec![piece]));
-                    room = TILE_WORDS;
+    let (mut changes, mut barriers) = (BTreeMap::<ObjectId, Span>::new(), Vec::new());
+    let (mut values, mut has_fault, mut deltas) = (0, false, Vec::new());
+    for (site, rows) in sites.iter_mut().enumerate().filter(|site| !site.1.is_empty()) {
+        let width = 1 + lengths.0[site];
+        match &table.sites[site].hook {
+            Hook::Load(layout) => mask_loads(table, layout, inputs, rows, width),
+            Hook::Barrier => barriers.extend(rows.chunks_exact(width).map(|row| u64::from(row[1]))),
+            Hook::Fault { load, .. } => has_fault |= load,
+            Hook::Store(_) | Hook::Atomic(_) | Hook::Clobber => {
+                for (_, record) in lengths.records(rows) {
+                    let object = table.objects.get(record.tag as usize);
+                    let is_shared = object.is_some_and(|object| object.space != Space::Private);
+                    if let Some(bytes) = table.changed(&record).filter(|_| is_shared) {
+                        let span =
+                            changes.entry(ObjectId(record.tag)).or_insert(bytes.clone().into());
+                        *span = (span.start.min(bytes.start)..span.end.max(bytes.end)).into();
+                    }
                 }
             }
-            room = room.saturating_sub(piece.len());
-            if rest.is_empty() {
-                break;
-            }
+            _ => {}
         }
+        let count = rows.len() / width;
+        let mut bytes = vec![0; 4 * count * (width - 1)];
+        for (column, planes) in (1..).zip(bytes.chunks_exact_mut(4 * count)) {
+            let mut previous = 0u32;
+            deltas.clear();
+            deltas.extend(rows.chunks_exact(width).map(|row| {
+                row[column].wrapping_sub(std::mem::replace(&mut previous, row[column]))
+            }));
+            split_planes(bytemuck::cast_slice(&deltas), planes);
+        }
+        values += bytes.len() / 4;
+        fields.push(Field { tag: site as u64, bytes });
     }
-    let packed: Result<Vec<_>> =
-        cuts.par_iter().map(|(first, pieces)| pack(table, &lengths, *first, pieces)).collect();
-    packed?
-        .into_iter()
-        .map(|(tile, data)| Ok(Tile { data: writer.store(&data)?, ..tile }))
-        .collect()
+    let recapped_interval =
+        lengths.records(&cut.recap).find(|own| table[own.1.site].hook == Hook::Barrier);
+    let tile = Tile {
+        first: cut.first,
+        items: cut.pieces.len() as u32,
+        values: (values - recapped) as u64,
+        data: Blob::digest(&[]),
+        changes: changes.into_iter().map(|(object, span)| Change { object, span }).collect(),
+        intervals: Span {
+            start: recapped_interval.map_or(0, |barrier| barrier.1.words[0].into()),
+            end: barriers.into_iter().max().unwrap_or(0) + 1,
+        },
+        first_step: cut.first_step,
+        recap: cut.recap.len() as u32,
+        has_fault,
+    };
+    Ok((tile, pack_record(fields, 1)?))
 }
 
 impl Tile {
@@ -145,7 +180,7 @@ impl Tile {
         index.checked_sub(self.first).is_some_and(|at| at < self.items)
     }
 
-    /// The records of each of its work-items.
+    /// The records of each of its work-items. Loads stay XORed.
     pub fn read(&self, trace: &Trace, lengths: &Lengths) -> Result<Vec<Vec<u32>>> {
         unpack_record(&trace.read(&self.data)?, |fields| {
             let unpack = || {
@@ -169,7 +204,7 @@ impl Tile {
                 let first_words = words(fields.get(&FIRST_WORDS)?);
                 let mut rest = &first_words[..];
                 let item = |count: u32| {
-                    let mut records = Vec::new();
+                    let mut records = Vec::with_capacity(2 * rest.len().min(count as usize));
                     for &first in rest.split_off(..count as usize)? {
                         let site = (first & ((1 << super::SITE_BITS) - 1)) as usize;
                         let ((columns, row), width) = (sites.get_mut(site)?, lengths.0[site]);

@@ -1,7 +1,8 @@
 /* What every back end shares: objects, guards, the budget and uniform barriers.
  *
  * This is OpenCL C 1.2 with 32-bit atomics. The instrumenter defines the CLRW_AT_* positions in
- * the control buffer, CLRW_SLOTS, CLRW_ARENA, CLRW_OFFSET_WORDS and CLRW_SITE_BITS before it. */
+ * the control buffer, CLRW_SLOTS, CLRW_ARENA, CLRW_OFFSET_WORDS and CLRW_SITE_BITS before it, and
+ * a back end defines CLRW_STATE, its own members of a work-item's state. */
 
 #if defined(__OPENCL_C_VERSION__) && __OPENCL_C_VERSION__ >= 120
 #define CLRW_STATIC static
@@ -20,6 +21,8 @@ typedef ulong2 clrw_object;
 #define CLRW_HIDDEN(variable) ((__local char *)&(variable) + clrw_c->zero)
 #define CLRW_NULL ((clrw_object)(0, 0))
 #define CLRW_UNKNOWN ((clrw_object)(0, 1))
+/* An object that has no name and no bounds. */
+#define CLRW_ANYWHERE ((clrw_object)(0, ~0UL << 16 | 1))
 #define CLRW_ID(object) ((uint)(object).y & 0xffff)
 #define CLRW_SIZE(object) ((object).y >> 16)
 #define CLRW_MOVED(object, from, to) ((object) + (clrw_object)(CLRW_ADDRESS(to) - CLRW_ADDRESS(from), 0))
@@ -37,8 +40,9 @@ typedef struct {
 /* One work-item's state. */
 typedef struct {
     __global uint *control;
-    __global uint *log;
-    uint logged, room, on;
+    CLRW_STATE
+    /* Whether it logs. */
+    uint on;
     /* Loop iterations left; 0 once halted. */
     ulong fuel;
     uint faulted;
@@ -63,6 +67,7 @@ typedef struct {
 
 /* A back end defines these. */
 CLRW_FUNCTION void clrw_on_begin(CLRW_C);
+CLRW_FUNCTION void clrw_on_store(CLRW_C, clrw_object object, ulong offset, ulong size);
 CLRW_FUNCTION void clrw_on_fault(CLRW_C, uint site, uint object, ulong offset);
 CLRW_FUNCTION void clrw_on_halt(CLRW_C, uint site);
 CLRW_FUNCTION void clrw_on_barrier(CLRW_C, uint site, uint diverged);
@@ -76,6 +81,23 @@ CLRW_FUNCTION ulong clrw_read_long(__global const uint *words)
 #define CLRW_ARGUMENT(id, pointer, index) \
     (CLRW_OBJECT(id, pointer, CLRW_EXTENT(index, 1)) - (clrw_object)(CLRW_EXTENT(index, 0), 0))
 
+/* An image's object has its width and height in place of an address, and counts pixels. */
+#define CLRW_IMAGE(id, index) ((clrw_object)(CLRW_EXTENT(index, 0), CLRW_EXTENT(index, 1) << 16 | (id)))
+
+/* The number of a pixel; one past any image if there is no such pixel. */
+CLRW_FUNCTION ulong clrw_pixel(clrw_object image, int x, int y, int z)
+{
+    ulong width = (uint)image.x, height = image.x >> 32;
+    if (CLRW_ID(image) == 1)
+        return 0;
+    return (uint)x < width && (uint)y < height ? ((uint)z * height + y) * width + x : 1UL << 62;
+}
+
+CLRW_FUNCTION uint clrw_local_count(void)
+{
+    return get_local_size(0) * get_local_size(1) * get_local_size(2);
+}
+
 CLRW_FUNCTION uint clrw_local_index(void)
 {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
@@ -84,7 +106,7 @@ CLRW_FUNCTION uint clrw_local_index(void)
 CLRW_FUNCTION void clrw_begin(CLRW_C, __global uint *control, __private clrw_slot *slots)
 {
     clrw_c->control = control;
-    clrw_c->faulted = clrw_c->polls = clrw_c->interval = clrw_c->stamp = 0;
+    clrw_c->on = clrw_c->faulted = clrw_c->polls = clrw_c->interval = clrw_c->stamp = 0;
     clrw_c->returned = CLRW_NULL;
     clrw_c->slots = slots;
     clrw_c->zero = control[CLRW_AT_ZERO];
@@ -117,7 +139,7 @@ CLRW_STATIC clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, 
     if (!address)
         return CLRW_NULL;
     /* Literals are not registered, nor are allocations that no argument points to. */
-    object = space == CLRW_GLOBAL && !clrw_c->control[CLRW_AT_OPEN] ? CLRW_UNKNOWN : (clrw_object)(0, ~0UL << 16 | 1);
+    object = space == CLRW_GLOBAL && !clrw_c->control[CLRW_AT_OPEN] ? CLRW_UNKNOWN : CLRW_ANYWHERE;
     uint newest = 0;
     for (uint slot = 0; slot < CLRW_SLOTS; slot++) {
         if (!clrw_c->slots[slot].stamp || (space != CLRW_GENERIC && space != clrw_c->slots[slot].space))
@@ -155,20 +177,27 @@ CLRW_FUNCTION size_t clrw_pointer(CLRW_C, clrw_object object, ulong address, uin
 
 #define CLRW_RANK(d) ((ulong)(get_global_id(d) - get_global_offset(d)))
 
+/* The work-item's number in the whole range. */
+CLRW_FUNCTION ulong clrw_item(void)
+{
+    return (CLRW_RANK(2) * get_global_size(1) + CLRW_RANK(1)) * get_global_size(0) + CLRW_RANK(0);
+}
+
 CLRW_STATIC void clrw_report(__global uint *control)
 {
-    ulong item = (CLRW_RANK(2) * get_global_size(1) + CLRW_RANK(1)) * get_global_size(0) + CLRW_RANK(0);
-    atomic_min(control + CLRW_AT_FIRST_FAULT, (uint)min(item, 0xfffffffeUL));
+    atomic_min(control + CLRW_AT_FIRST_FAULT, (uint)min(clrw_item(), 0xfffffffeUL));
     atomic_inc(control + CLRW_AT_FAULTS);
 }
 
 /* Whether an access lies inside its object. The site after an access's own stands for its fault. */
 #define CLRW_INSIDE(site, object, offset, size) clrw_inside(clrw_c, site, object, offset, size)
-#define CLRW_MAY_STORE(site, object, offset, size) (clrw_c->fuel && CLRW_INSIDE(site, object, offset, size))
+#define CLRW_MAY_STORE(site, object, offset, size) \
+    (clrw_c->fuel && CLRW_INSIDE(site, object, offset, size) && (clrw_on_store(clrw_c, object, offset, size), 1))
+#define CLRW_FITS(object, offset, size) ((offset) < sub_sat(CLRW_SIZE(object) + 1, (ulong)(size)))
 
 CLRW_FUNCTION int clrw_inside(CLRW_C, uint site, clrw_object object, ulong offset, ulong size)
 {
-    if (offset < sub_sat(CLRW_SIZE(object) + 1, size))
+    if (CLRW_FITS(object, offset, size))
         return 1;
     clrw_on_fault(clrw_c, site + 1, CLRW_ID(object), offset);
     clrw_c->faulted = 1;

@@ -1,39 +1,65 @@
-/* The back end that logs one work-group. Each work-item has a part of the control buffer to
- * itself. Past its end it goes on counting, so the host learns how much room it needs. */
+/* The back end that logs some work-groups. Each of their work-items has a part of the control
+ * buffer to itself, for one window of its records. It counts and sums all of them, so the host
+ * learns how much room it needs, and whether two runs agree. */
 
-CLRW_FUNCTION __global uint *clrw_entry(CLRW_C)
+#define CLRW_STATE                                                                      \
+    __global uint *log;                                                                 \
+    /* Words from the start of the window; before it, this wraps around. */             \
+    ulong logged;                                                                       \
+    uint room, sum;
+
+/* HOOKS */
+
+/* The group's place in the focus, which it is in if that is less than the count. */
+CLRW_FUNCTION ulong clrw_rank(__global const uint *own)
 {
-    return clrw_c->control + CLRW_AT_ITEMS + 3 * clrw_local_index();
+    ulong group = ((ulong)get_group_id(2) * get_num_groups(1) + get_group_id(1)) * get_num_groups(0) + get_group_id(0);
+    return group - clrw_read_long(own);
 }
 
-CLRW_FUNCTION int clrw_in_focus(__global const uint *control)
+CLRW_FUNCTION __global uint *clrw_entry(__global uint *own)
 {
-    return get_group_id(0) == control[CLRW_AT_FOCUS] && get_group_id(1) == control[CLRW_AT_FOCUS + 1]
-        && get_group_id(2) == control[CLRW_AT_FOCUS + 2];
+    return own + 4 + 5 * ((uint)clrw_rank(own) * own[3] + clrw_local_index());
 }
 
 CLRW_FUNCTION void clrw_on_begin(CLRW_C)
 {
-    clrw_c->on = clrw_in_focus(clrw_c->control);
-    clrw_c->log = clrw_c->control + (clrw_c->on ? clrw_entry(clrw_c)[0] : 0);
-    clrw_c->room = clrw_c->on ? clrw_entry(clrw_c)[1] : 0;
-    clrw_c->logged = 0;
+    __global uint *own = clrw_c->control + CLRW_AT_OWN;
+    clrw_c->on = clrw_rank(own) < own[2];
+    clrw_c->log = clrw_c->control + (clrw_c->on ? clrw_entry(own)[0] : 0);
+    clrw_c->room = clrw_c->on ? clrw_entry(own)[1] : 0;
+    clrw_c->logged = clrw_c->on ? -clrw_read_long(clrw_entry(own) + 2) : 0;
+    clrw_c->sum = 0;
 }
 
 CLRW_FUNCTION void clrw_end(CLRW_C)
 {
+    __global uint *own = clrw_c->control + CLRW_AT_OWN;
     clrw_finish(clrw_c);
-    if (clrw_in_focus(clrw_c->control))
-        clrw_entry(clrw_c)[2] = clrw_c->logged;
+    if (clrw_rank(own) < own[2]) {
+        __global uint *entry = clrw_entry(own);
+        ulong count = clrw_c->logged + clrw_read_long(entry + 2);
+        entry[2] = count;
+        entry[3] = count >> 32;
+        entry[4] = clrw_c->sum;
+    }
 }
 
 /* Where the next `count` words go. There is slack after each part for the longest single write. */
-CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count)
+CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count, uint digest)
 {
-    __global uint *words = clrw_c->log + min(clrw_c->logged, clrw_c->room);
-    clrw_c->logged = min(clrw_c->logged, 0xffff0000U) + count;
+    __global uint *words = clrw_c->log + min(clrw_c->logged, (ulong)clrw_c->room);
+    clrw_c->logged += count;
+    clrw_c->sum = clrw_c->sum * 33 + digest;
     return words;
 }
+
+#define CLRW_FOLD_0(value) 0
+#define CLRW_FOLD_1(value) (value)
+#define CLRW_FOLD_2(value) ((value).x * 5 + (value).y)
+#define CLRW_FOLD_4(value) CLRW_FOLD_2((value).lo * 7 + (value).hi)
+#define CLRW_FOLD_8(value) CLRW_FOLD_4((value).lo * 11 + (value).hi)
+#define CLRW_FOLD_16(value) CLRW_FOLD_8((value).lo * 13 + (value).hi)
 
 #define CLRW_PUT_0(value, words)
 #define CLRW_PUT_1(value, words) *(words) = value
@@ -46,7 +72,7 @@ CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count)
     CLRW_FUNCTION void clrw_record_##N(CLRW_C, uint first, type value)                  \
     {                                                                                   \
         if (clrw_c->on) {                                                               \
-            __global uint *words = clrw_take(clrw_c, 1 + N);                            \
+            __global uint *words = clrw_take(clrw_c, 1 + N, first + CLRW_FOLD_##N(value));\
             words[0] = first;                                                           \
             CLRW_PUT_##N(value, words + 1);                                             \
         }                                                                               \
@@ -54,7 +80,8 @@ CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count)
     CLRW_FUNCTION void clrw_access_##N(CLRW_C, uint first, ulong offset, type value)    \
     {                                                                                   \
         if (clrw_c->on) {                                                               \
-            __global uint *words = clrw_take(clrw_c, 1 + CLRW_OFFSET_WORDS + N);        \
+            uint digest = first + (uint)offset * 3 + CLRW_FOLD_##N(value);              \
+            __global uint *words = clrw_take(clrw_c, 1 + CLRW_OFFSET_WORDS + N, digest);\
             words[0] = first;                                                           \
             words[CLRW_OFFSET_WORDS] = offset >> 32;                                    \
             words[1] = offset;                                                          \
@@ -64,7 +91,7 @@ CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count)
     CLRW_FUNCTION void clrw_more_##N(CLRW_C, type value)                                \
     {                                                                                   \
         if (clrw_c->on) {                                                               \
-            __global uint *words = clrw_take(clrw_c, N);                                \
+            __global uint *words = clrw_take(clrw_c, N, CLRW_FOLD_##N(value));          \
             CLRW_PUT_##N(value, words);                                                 \
         }                                                                               \
     }
@@ -75,6 +102,7 @@ CLRW_RECORDS(4, uint4)
 CLRW_RECORDS(8, uint8)
 CLRW_RECORDS(16, uint16)
 
+/* These are not summed, since padding and raw addresses differ between runs. */
 #define CLRW_BYTES_FROM(name, space)                                                    \
     CLRW_STATIC void name(CLRW_C, space const uchar *bytes, uint size)                  \
     {                                                                                   \
@@ -82,7 +110,7 @@ CLRW_RECORDS(16, uint16)
             uint word = 0;                                                              \
             for (uint byte = 0; byte < 4 && at + byte < size; byte++)                   \
                 word |= (uint)bytes[at + byte] << 8 * byte;                             \
-            *clrw_take(clrw_c, 1) = word;                                               \
+            *clrw_take(clrw_c, 1, 0) = word;                                            \
         }                                                                               \
     }
 CLRW_BYTES_FROM(clrw_private_bytes, __private)
@@ -91,7 +119,7 @@ CLRW_BYTES_FROM(clrw_constant_bytes, __constant)
 /* Rewrites the raw address that starts `back` bytes before the end of the log. */
 CLRW_STATIC void clrw_mend_pointer(CLRW_C, uint back, uint space)
 {
-    if (!clrw_c->on || clrw_c->logged > clrw_c->room)
+    if (!clrw_c->on || clrw_c->logged > clrw_c->room || 4 * clrw_c->logged < back)
         return;
     __global uchar *bytes = (__global uchar *)(clrw_c->log + clrw_c->logged) - back;
     ulong bits = 0;
@@ -109,6 +137,8 @@ CLRW_FUNCTION int clrw_branch(CLRW_C, uint site, int taken)
     clrw_record_0(clrw_c, CLRW_FIRST(site, taken), 0);
     return taken;
 }
+
+CLRW_FUNCTION void clrw_on_store(CLRW_C, clrw_object object, ulong offset, ulong size) {}
 
 CLRW_FUNCTION void clrw_on_fault(CLRW_C, uint site, uint object, ulong offset)
 {
@@ -141,6 +171,8 @@ CLRW_FUNCTION void clrw_on_barrier(CLRW_C, uint site, uint diverged)
 #define CLRW_LOAD(site, object, offset, N, value) clrw_access_##N(clrw_c, CLRW_FIRST(site, CLRW_ID(object)), offset, value)
 #define CLRW_STORE CLRW_LOAD
 #define CLRW_ATOMIC(site, object, offset, N, old, new) (CLRW_LOAD(site, object, offset, N, old), clrw_more_##N(clrw_c, new))
+#define CLRW_PIXEL(site, image, M, at, N, value) \
+    (clrw_record_##M(clrw_c, CLRW_FIRST(site, CLRW_ID(image)), at), clrw_more_##N(clrw_c, value))
 #define CLRW_BYTES(value) clrw_private_bytes(clrw_c, (__private const uchar *)&(value), sizeof(value))
 #define CLRW_POINTER_IN_BYTES(back, space) clrw_mend_pointer(clrw_c, back, space)
 #define CLRW_CLOBBER(site, object, offset, size) clrw_clobber(clrw_c, site, object, offset, size)

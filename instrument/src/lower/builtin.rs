@@ -42,12 +42,12 @@ fn atomic_result(name: &str) -> Option<(&'static str, usize)> {
 }
 
 /// A call whose arguments have been evaluated.
-struct Prepared {
-    setup: Vec<String>,
-    arguments: Vec<(Value, Ty)>,
+pub struct Prepared {
+    pub setup: Vec<String>,
+    pub arguments: Vec<(Value, Ty)>,
     text: String,
     /// The temporary for its result, and the result's type.
-    result: Option<(String, Ty)>,
+    pub result: Option<(String, Ty)>,
 }
 
 impl Prepared {
@@ -55,11 +55,11 @@ impl Prepared {
         self.result.as_ref().map(|(name, ty)| (name.as_str(), ty))
     }
 
-    fn call(&self) -> String {
+    pub fn call(&self) -> String {
         self.result().map_or(self.text.clone(), |(name, _)| format!("{name} = {}", self.text))
     }
 
-    fn finish(self, code: impl IntoIterator<Item = String>) -> Value {
+    pub fn finish(self, code: impl IntoIterator<Item = String>) -> Value {
         Value::plain(sequence(
             self.setup
                 .into_iter()
@@ -101,6 +101,17 @@ impl Lowerer<'_> {
                 arguments.join(", ")
             ));
         }
+        if (name.starts_with("read_image") || (name.starts_with("write_image") && types.len() == 3))
+            && types.first().is_some_and(Ty::is_image)
+        {
+            return self.pixel(node, name);
+        }
+        if let ("async_work_group_copy" | "async_work_group_strided_copy", Some(element)) =
+            (name, pointee(0))
+            && matches!(element.form, Form::Scalar(_) | Form::Vector(..))
+        {
+            return self.async_copy(node, name);
+        }
         let may_write = |ty: &Ty| {
             ty.pointee().is_some_and(|to| {
                 !to.is_const && to.space() != Space::Constant && to.form != Form::Opaque
@@ -109,6 +120,7 @@ impl Lowerer<'_> {
         if HARMLESS.contains(&name) || !types.iter().any(may_write) {
             return Value::plain(self.through(node).text);
         }
+        self.gap(node, &format!("what `{name}` writes"));
         self.clobbering(node, name, may_write)
     }
 
@@ -117,7 +129,7 @@ impl Lowerer<'_> {
         format!("({})({})", self.types.of(node).unqualified().declare(""), self.value(node).text)
     }
 
-    fn prepare(&mut self, node: &Node, name: &str) -> Prepared {
+    pub fn prepare(&mut self, node: &Node, name: &str) -> Prepared {
         let mut setup = Vec::new();
         let arguments: Vec<_> = node.inner[1..]
             .iter()
@@ -257,17 +269,8 @@ impl Lowerer<'_> {
         {
             let element = ty.pointee().unwrap_or(ty);
             let size = self.types.size(element);
-            let bytes = match (name, &call.arguments[..]) {
-                ("async_work_group_strided_copy", [_, _, (count, _), (stride, _), _])
-                    if element.space() == Space::Global =>
-                {
-                    format!("{} * {} * {size}", count.text, stride.text)
-                }
-                (
-                    "async_work_group_copy" | "async_work_group_strided_copy",
-                    [_, _, (count, _), ..],
-                ) => format!("{} * {size}", count.text),
-                (_, [.., (count, _)]) if is_copy => count.text.clone(),
+            let bytes = match &call.arguments[..] {
+                [.., (count, _)] if is_copy => count.text.clone(),
                 _ if name.starts_with("atomic_") => size.to_string(),
                 _ => "~0UL".into(),
             };

@@ -9,12 +9,31 @@ use clrewind_format::log::Hook;
 
 impl Lowerer<'_> {
     pub fn call(&mut self, node: &Node) -> Value {
-        let Some(callee) = node.callee() else { return self.through(node) };
+        let Some(callee) = node.callee() else { return self.block_call(node) };
         match self.program.index_of(callee.id) {
             Some(index) => self.own_call(node, index),
             None if BARRIERS.contains(&&*callee.name) => self.barrier(node, &callee.name),
             None => self.builtin(node, &callee.name),
         }
+    }
+
+    /// A block may have written through any pointer that it can see.
+    fn block_call(&mut self, node: &Node) -> Value {
+        let (ty, call) = (self.types.of(node), self.through(node).text);
+        let result = ty.is_data().then(|| self.temporary(&ty));
+        let visible: Vec<_> = self.table.visible(self.scope).collect();
+        let mut shadows: Vec<_> = (self.variables.values())
+            .filter(|own| {
+                visible.contains(&own.id) && own.ty.pointee().is_some_and(|to| !to.is_const)
+            })
+            .filter_map(|own| own.shadow.clone())
+            .collect();
+        shadows.sort();
+        let clobbers = shadows
+            .iter()
+            .map(|shadow| format!("CLRW_CLOBBER({}, {shadow}, 0, ~0UL)", self.site(Hook::Clobber)));
+        let call = result.as_ref().map_or(call.clone(), |result| format!("{result} = {call}"));
+        Value::plain(sequence([call].into_iter().chain(clobbers).chain(result)))
     }
 
     fn barrier(&mut self, node: &Node, name: &str) -> Value {
@@ -52,7 +71,10 @@ impl Lowerer<'_> {
         );
         for (argument, param) in node.inner[1..].iter().zip(callee.children(Kind::ParmVarDecl)) {
             let (ty, mut value) = (self.types.of(argument), self.value(argument));
-            let mut object = self.types.of(param).pointee().map(|_| value.object().to_owned());
+            let mut object = match self.types.of(param) {
+                ty if ty.is_image() => value.object.clone().or(Some("CLRW_ANYWHERE".into())),
+                ty => ty.pointee().map(|_| value.object().to_owned()),
+            };
             if is_uniform && ty.is_data() {
                 let name = self.shared_temporary(&ty);
                 self.active(format!(

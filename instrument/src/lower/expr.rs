@@ -54,7 +54,7 @@ impl Lowerer<'_> {
         }
         Value {
             text: self.spliced(node, edits),
-            object: object.filter(|_| self.types.of(node).pointee().is_some()),
+            object: object.filter(|_| self.types.of(node).has_object()),
         }
     }
 
@@ -125,8 +125,8 @@ impl Lowerer<'_> {
                 Value::plain(format!("({code})"))
             }
             (Kind::BlockExpr, ..) => {
-                self.refuse(node, "blocks can't be stepped");
-                Value::plain(String::new())
+                self.gap(node, "a block");
+                Value::plain(self.text(node).into())
             }
             _ => self.through(node),
         }

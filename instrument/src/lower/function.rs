@@ -2,7 +2,7 @@
 
 use super::program::body;
 use super::uniform::{Jump, Piece};
-use super::{Lowerer, Value};
+use super::{Anchor, Lowerer, Value};
 use crate::ast::{Kind, Node, NodeId};
 use crate::types::{Form, Ty};
 use clrewind_format::lex;
@@ -21,6 +21,8 @@ pub struct Current {
     pub is_uniform: bool,
     /// The enclosing loops and switches, the innermost last.
     pub jumps: Vec<Jump>,
+    /// A number for each enclosing loop, the innermost last.
+    pub loops: Vec<u32>,
     /// The labels and cases that inactive work-items walk to, with the value that wakes them.
     pub labels: FxHashMap<NodeId, u32>,
     /// Each label's offset.
@@ -57,8 +59,8 @@ impl Lowerer<'_> {
             let Some(item) = item else { continue };
             let index = self.program.index_of(node.id);
             // A definition is replaced, and so is any declaration of the kernel.
-            let kept_to =
-                if body(node).is_some() || index == Some(0) { item.start } else { item.end };
+            let is_replaced = body(node).is_some() && !self.program.is_called_as_written(node);
+            let kept_to = if is_replaced || index == Some(0) { item.start } else { item.end };
             code += &text[done..kept_to.max(done)];
             done = item.end.max(done);
             code += "\n";
@@ -69,7 +71,8 @@ impl Lowerer<'_> {
                     globals.push(node);
                 }
                 (_, Some(index)) if body(node).is_some() => {
-                    code += &self.definition(node, index, item.start)
+                    let definition = self.definition(node, index, item.start);
+                    code += &(std::mem::take(&mut self.helpers) + &definition);
                 }
                 (_, Some(index @ 1..)) => code += &(self.header(node, index) + ";\n"),
                 _ => {}
@@ -125,7 +128,9 @@ impl Lowerer<'_> {
         );
         list.extend(self.parameters(function).1);
         for (at, param) in function.children(Kind::ParmVarDecl).enumerate() {
-            list.extend(self.types.of(param).pointee().map(|_| format!("clrw_object clrw_p{at}")));
+            list.extend(
+                self.types.of(param).has_object().then(|| format!("clrw_object clrw_p{at}")),
+            );
         }
         let returns = self.types.returned_by(function);
         if returns.form == Form::Opaque && returns.name.is_none() {
@@ -199,7 +204,7 @@ impl Lowerer<'_> {
         };
         let returns = self.types.returned_by(function).unqualified();
         self.table.functions[index] = Function {
-            name: function.name.to_string(),
+            name: crate::link::as_written(&function.name).to_owned(),
             returns: self.exporter.id(&returns),
             first: self.unit.line_at(function.start()),
             last: self.unit.line_at(span.end - 1),
@@ -277,7 +282,11 @@ impl Lowerer<'_> {
         self.active(format!("CLRW_ENTER({site});"));
         for (at, variable) in declared.iter().enumerate() {
             let mut object = format!("clrw_p{at}");
-            if is_kernel {
+            if is_kernel && variable.ty.is_image() {
+                let id = self.image_object(variable, at);
+                self.arguments.push(Some(id));
+                object = format!("CLRW_IMAGE({id}, {at})");
+            } else if is_kernel {
                 let pointee = variable.ty.pointee().filter(|_| !variable.name.is_empty());
                 let id = pointee.map(|pointee| {
                     self.new_object(&variable.name, pointee, Role::Argument(at as u32), None)
@@ -301,6 +310,7 @@ impl Lowerer<'_> {
     fn leave(&mut self, closing_brace: usize) {
         self.all("clrw_exit: ;".into());
         if self.function.id.0 == 0 {
+            self.anchor = Anchor { offset: closing_brace, takes_else: false };
             self.begin_statement(closing_brace, closing_brace);
             let site = self.site(Hook::Step);
             self.all(format!("CLRW_STEP({site}); clrw_end(clrw_c);"));

@@ -31,7 +31,10 @@ impl Lowerer<'_> {
             scope: self.scope,
             reads: Vec::new(),
             is_continuation: false,
+            loops: self.function.loops.clone(),
+            is_round: false,
         });
+        self.anchors.push(self.anchor);
     }
 
     /// Starts a statement that reaches from the start of `first` to the end of `last`, and returns
@@ -39,7 +42,7 @@ impl Lowerer<'_> {
     pub fn step_hook(&mut self, first: &Node, last: &Node) -> String {
         let start = first.span().map_or(0, |span| span.start);
         self.begin_statement(start, last.span().map_or(start, |span| span.end - 1));
-        format!("CLRW_STEP({})", self.site(Hook::Step))
+        format!("CLRW_STEP({}){}", self.site(Hook::Step), self.round_probe())
     }
 
     pub fn step(&mut self, first: &Node, last: &Node) {
@@ -119,8 +122,9 @@ impl Lowerer<'_> {
         outer: Option<ObjectId>,
     ) -> ObjectId {
         let variable = Variable {
-            name: name.to_owned(),
+            name: crate::link::as_written(name).to_owned(),
             ty: self.exporter.id(ty),
+            is_const: ty.is_const || ty.space() == Space::Constant,
             space: ty.space(),
             role,
             outer,
@@ -144,9 +148,10 @@ impl Lowerer<'_> {
         let ty = self.types.of(node);
         let id = self.new_object(&node.name, &ty, role, self.scope);
         self.scope = Some(id);
-        let has_shadow = ty.pointee().is_some()
-            && ty.space() == Space::Private
-            && !self.program.exposed.contains(&node.id);
+        let has_shadow = ty.is_image()
+            || (ty.pointee().is_some()
+                && ty.space() == Space::Private
+                && !self.program.exposed.contains(&node.id));
         let declared = Declared {
             id,
             name: node.name.to_string(),

@@ -6,21 +6,26 @@
 
 mod builtin;
 mod call;
+mod copy;
 mod declaration;
 mod expr;
 mod function;
 mod hook;
+mod image;
 mod place;
+mod probe;
 mod program;
 mod stmt;
 mod uniform;
 
-use crate::ast::{Node, NodeId};
-use crate::types::{Exporter, Ty, Types};
+pub use probe::Anchor;
+
+use crate::ast::{Kind, Node, NodeId};
+use crate::types::{Exporter, Scalar, Ty, Types};
 use crate::unit::Unit;
-use crate::{Error, Instrumented, Request, control};
+use crate::{Backend, Error, Instrumented, Request, control};
 use clrewind_format::log::*;
-use clrewind_format::words::Bytes;
+use probe::Planted;
 use program::Program;
 use rustc_hash::FxHashMap;
 use uniform::Piece;
@@ -32,7 +37,7 @@ struct Declared {
     /// How the rewritten code names it.
     name: String,
     ty: Ty,
-    /// For a pointer whose address is never taken, the variable that holds its object.
+    /// For an image, or a pointer whose address is never taken, the variable that holds its object.
     shadow: Option<String>,
 }
 
@@ -76,23 +81,48 @@ struct Lowerer<'a> {
     /// The local memory of kernels that this one calls, which only it can declare.
     arena_bytes: u64,
     arguments: Vec<Option<ObjectId>>,
+    /// Functions of the rewriter's own, which go before the one being rewritten.
+    helpers: String,
+    /// Where a probe of each statement goes, and of the one to come.
+    anchors: Vec<Anchor>,
+    anchor: Anchor,
+    probes: Vec<Planted<'a>>,
+    /// The element and the number of elements of the probes' values.
+    probed: Option<(Scalar, u64)>,
+    has_goto: bool,
     /// The first construct that could not be rewritten.
     failure: Option<Error>,
 }
 
+/// `probes` has, for each, its offset, its statement, and whether that counts a loop's rounds.
+/// Returns an anchor for each statement too.
 pub fn lower(
     request: &Request,
     unit: &Unit,
     tree: &Node,
     options: Vec<u8>,
-) -> Result<Instrumented, Error> {
+    probes: &[(usize, StatementId, bool)],
+) -> Result<(Instrumented, Vec<Anchor>), Error> {
     let program = Program::new(tree, request.kernel).ok_or(Error::NoKernel)?;
+    let (mut planted, mut has_goto) = (Vec::new(), false);
+    for function in &program.functions {
+        function.walk(&mut |node| {
+            has_goto |= node.kind == Kind::GotoStmt;
+            let found =
+                probes.iter().filter(|own| node.kind == Kind::IfStmt && own.0 == node.start());
+            planted.extend(found.map(|&(_, statement, is_round)| Planted {
+                statement,
+                is_round,
+                node,
+            }));
+        });
+    }
     let pointer_bytes = if request.target.address_bits == 32 { 4 } else { 8 };
     let files = request
         .sources
         .files
         .iter()
-        .map(|file| File { path: file.path.clone(), text: Bytes(file.bytes.clone()) });
+        .map(|file| File { path: file.path.clone(), text: file.bytes.clone() });
     let mut lowerer = Lowerer {
         request,
         unit,
@@ -114,6 +144,12 @@ pub fn lower(
         slots: 0,
         arena_bytes: 0,
         arguments: Vec::new(),
+        helpers: String::new(),
+        anchors: Vec::new(),
+        anchor: Anchor::default(),
+        probes: planted,
+        probed: None,
+        has_goto,
         failure: None,
     };
     let code = lowerer.translation_unit(tree);
@@ -122,7 +158,8 @@ pub fn lower(
             format!("it needs more than {} hooks or {MAX_OBJECTS} variables", 1 << SITE_BITS);
         lowerer.refuse(program.functions[0], &limits);
     }
-    lowerer.finish(&code, options)
+    let anchors = std::mem::take(&mut lowerer.anchors);
+    Ok((lowerer.finish(&code, options)?, anchors))
 }
 
 impl<'a> Lowerer<'a> {
@@ -130,6 +167,7 @@ impl<'a> Lowerer<'a> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
+        let (probed, probe_macros) = self.describe_probe().unzip();
         let types = self
             .types
             .named
@@ -153,16 +191,29 @@ impl<'a> Lowerer<'a> {
         self.table.types = self.exporter.finish(&self.types);
 
         let looks_up = code.contains(UNKNOWN) || code.contains("CLRW_POINTER_IN_BYTES");
+        let quiet = include_str!("../device/quiet.cl");
+        let (backend, shared) = match (self.request.backend, &probed) {
+            (Backend::Writers, _) => (include_str!("../device/writers.cl"), quiet),
+            (_, Some(_)) => (include_str!("../device/probe.cl"), quiet),
+            _ => (include_str!("../device/log.cl"), ""),
+        };
         let source = format!(
-            "{}#define CLRW_SLOTS {}\n#define CLRW_ARENA {}\n#define CLRW_OFFSET_WORDS {}\n#define CLRW_SITE_BITS {SITE_BITS}\n{}{}\n{code}",
+            "{}#define CLRW_SLOTS {}\n#define CLRW_ARENA {}\n#define CLRW_OFFSET_WORDS {}\n\
+             #define CLRW_SITE_BITS {SITE_BITS}\n#define CLRW_LISTED {LISTED_ITEMS}\n{}{}\n{code}",
             control::positions(self.arguments.len()),
             if looks_up { self.slots.max(1) } else { 0 },
             self.arena_bytes,
             self.table.offset_words,
-            include_str!("../device/hooks.cl"),
-            include_str!("../device/log.cl"),
+            probe_macros.unwrap_or_default(),
+            backend.replace("/* HOOKS */", &[include_str!("../device/hooks.cl"), shared].concat()),
         );
-        Ok(Instrumented { source, options, table: self.table, arguments: self.arguments })
+        Ok(Instrumented { source, options, table: self.table, arguments: self.arguments, probed })
+    }
+
+    /// Notes that the insides of `node` are not logged.
+    fn gap(&mut self, node: &Node, what: &str) {
+        let gap = Gap { line: self.unit.line_at(node.start()), what: what.to_owned() };
+        self.table.gaps.extend((!self.table.gaps.contains(&gap)).then_some(gap));
     }
 
     fn refuse(&mut self, node: &Node, what: &str) {

@@ -36,6 +36,11 @@ pub struct Access {
 }
 
 impl Access {
+    /// `object` and `offset` are names.
+    pub fn new(object: String, offset: String, size: u64) -> Access {
+        Access { object, offset, size }
+    }
+
     /// The arguments that say where.
     pub fn at(&self) -> String {
         format!("{}, {}", self.object, self.offset)
@@ -127,7 +132,7 @@ impl Lowerer<'_> {
         self.at_pointer(&ty, value)
     }
 
-    fn at_pointer(&mut self, ty: &Ty, value: Value) -> Place {
+    pub fn at_pointer(&mut self, ty: &Ty, value: Value) -> Place {
         let Some(pointee) = ty.pointee().cloned() else {
             return Place {
                 setup: Vec::new(),
@@ -178,10 +183,17 @@ impl Lowerer<'_> {
         if let (Form::Vector(..), Some(lane)) = (&place.ty.form, fixed) {
             return self.swizzled(place, &format!("s{lane:x}"));
         }
-        let index = match place.base {
+        let mut index = match place.base {
             Base::Nothing => self.value(right).text,
             _ => self.hoist(right, &mut place.setup).text,
         };
+        // An element of a swizzle is one of the whole vector, which a table of digits names.
+        if let Some((whole, ty, lanes)) = place.swizzle.take() {
+            let digits =
+                lanes.iter().rev().fold(0u64, |digits, &lane| digits << 4 | u64::from(lane));
+            index = format!("{digits}UL >> 4 * ({index}) & 15");
+            (place.text, place.ty) = (whole, ty);
+        }
         match (&mut place.base, fixed) {
             (Base::Variable(_, offset), Some(index)) => {
                 *offset += index * self.types.size(&element)
@@ -191,15 +203,12 @@ impl Lowerer<'_> {
             }
             _ => {}
         }
-        let text = match (&place.ty.form, &place.base, &place.swizzle) {
-            (Form::Vector(..), Base::Object(_), None) => {
+        let text = match (&place.ty.form, &place.base) {
+            (Form::Vector(..), Base::Object(_)) => {
                 format!("(({})&{})[{index}]", element.declare("*"), place.text)
             }
             _ => format!("{}[{index}]", place.text),
         };
-        if place.swizzle.is_some() {
-            self.refuse(node, "a swizzle with a variable subscript can't be logged; copy the swizzle to a variable first");
-        }
         Place { text, ty: element, ..place }
     }
 

@@ -17,6 +17,8 @@ pub struct Program<'a> {
     pub exposed: FxHashSet<NodeId>,
     /// The variables that those functions name.
     pub used: FxHashSet<NodeId>,
+    /// The definitions that a block can reach. Blocks are not rewritten.
+    as_written: FxHashSet<NodeId>,
 }
 
 pub fn body(function: &Node) -> Option<&Node> {
@@ -78,12 +80,25 @@ impl<'a> Program<'a> {
         }
         let indexes =
             first.iter().filter_map(|(id, family)| Some((*id, *by_family.get(family)?))).collect();
-        let (convergent, exposed, used) = Default::default();
-        let mut program =
-            Program { functions: functions.clone(), indexes, convergent, exposed, used };
+        let (convergent, exposed, used, as_written) = Default::default();
+        let mut program = Program {
+            functions: functions.clone(),
+            indexes,
+            convergent,
+            exposed,
+            used,
+            as_written,
+        };
         let mut visited = vec![false; functions.len()];
         program.mark_function(0, &mut visited);
-        functions.iter().for_each(|function| program.find_uses(function, false));
+        for function in &functions {
+            program.find_uses(function, false);
+            function.walk(&mut |node| {
+                if node.kind == Kind::BlockExpr {
+                    program.keep_callees(node);
+                }
+            });
+        }
         for global in tree.inner.iter().rev().filter(|node| node.kind == Kind::VarDecl) {
             if program.used.contains(&global.id) {
                 program.find_uses(global, false);
@@ -99,6 +114,21 @@ impl<'a> Program<'a> {
 
     pub fn is_convergent(&self, node: &Node) -> bool {
         self.convergent.contains(&node.id)
+    }
+
+    pub fn is_called_as_written(&self, definition: &Node) -> bool {
+        self.as_written.contains(&definition.id)
+    }
+
+    fn keep_callees(&mut self, caller: &Node) {
+        caller.walk(&mut |node| {
+            let index = node.callee().and_then(|callee| self.index_of(callee.id));
+            if let Some(callee) = index.map(|index| self.functions[index])
+                && self.as_written.insert(callee.id)
+            {
+                self.keep_callees(callee);
+            }
+        });
     }
 
     fn mark_function(&mut self, index: usize, visited: &mut [bool]) -> bool {

@@ -1,7 +1,7 @@
 //! Statements. Those that hold a barrier go to [`super::uniform`].
 
-use super::Lowerer;
 use super::uniform::Jump;
+use super::{Anchor, Lowerer};
 use crate::ast::{Kind, Node};
 
 /// The parts of any loop.
@@ -10,6 +10,7 @@ pub struct Loop<'n> {
     pub condition: Option<&'n Node>,
     pub increment: Option<&'n Node>,
     pub body: &'n Node,
+    pub anchor: Anchor,
 }
 
 impl Lowerer<'_> {
@@ -47,10 +48,18 @@ impl Lowerer<'_> {
     }
 
     pub fn statement(&mut self, node: &Node) {
+        if !self.planted(node) {
+            let offset = node.span().map_or(0, |span| span.start);
+            self.anchored(node, Anchor { offset, takes_else: node.kind != Kind::DeclStmt });
+        }
+    }
+
+    fn anchored(&mut self, node: &Node, anchor: Anchor) {
+        self.anchor = anchor;
         let is_uniform = self.function.is_uniform && self.program.is_convergent(node);
         match (node.kind, &node.inner[..]) {
             (Kind::NullStmt | Kind::Absent, _) => {}
-            (Kind::AttributedStmt, [.., inner]) => self.statement(inner),
+            (Kind::AttributedStmt, [.., inner]) => self.anchored(inner, anchor),
             (Kind::CompoundStmt, _) => {
                 self.enclosed(is_uniform, |lowerer| lowerer.statements(node, false))
             }
@@ -94,6 +103,7 @@ impl Lowerer<'_> {
                             condition: present(condition),
                             increment: present(increment),
                             body,
+                            anchor,
                         },
                         is_uniform,
                     );
@@ -101,7 +111,7 @@ impl Lowerer<'_> {
             }
             (Kind::WhileStmt, [condition, body]) | (Kind::DoStmt, [body, condition]) => {
                 self.repeat(
-                    &Loop { node, condition: Some(condition), increment: None, body },
+                    &Loop { node, condition: Some(condition), increment: None, body, anchor },
                     is_uniform,
                 );
             }
@@ -158,6 +168,7 @@ impl Lowerer<'_> {
             (Kind::ReturnStmt, _) => self.return_statement(node),
             (Kind::GCCAsmStmt, _) => {
                 self.step(node, node);
+                self.gap(node, "inline assembly");
                 self.assembly(node);
             }
             _ => {
@@ -184,11 +195,19 @@ impl Lowerer<'_> {
         }
     }
 
+    fn round_hook(&mut self, first: &Node, last: &Node) -> String {
+        let hook = self.step_hook(first, last);
+        self.table.statements[self.statement.0 as usize].is_round = true;
+        hook
+    }
+
     /// The step of a `for` after each round, as an expression.
     pub fn increment(&mut self, shape: &Loop) -> Option<String> {
         (shape.node.kind == Kind::ForStmt).then_some(())?;
         let first = shape.increment.or(shape.condition);
-        let step = self.step_hook(first.unwrap_or(shape.node), first.unwrap_or(shape.body));
+        // The loop's own variables are in scope at its body.
+        self.anchor = Anchor { offset: shape.body.span()?.start, takes_else: true };
+        let step = self.round_hook(first.unwrap_or(shape.node), first.unwrap_or(shape.body));
         self.table.statements[self.statement.0 as usize].is_continuation = true;
         // Emitted now where it could be overtaken by a barrier inside the increment.
         if self.function.is_uniform
@@ -207,7 +226,8 @@ impl Lowerer<'_> {
     /// The step that a `while` or `do` takes before each test, as an expression.
     pub fn test_step(&mut self, shape: &Loop) -> Option<String> {
         let condition = shape.condition.filter(|_| shape.node.kind != Kind::ForStmt)?;
-        Some(self.step_hook(
+        self.anchor = shape.anchor;
+        Some(self.round_hook(
             if shape.node.kind == Kind::DoStmt { condition } else { shape.node },
             condition,
         ))
@@ -220,9 +240,17 @@ impl Lowerer<'_> {
     }
 
     fn repeat(&mut self, shape: &Loop, is_uniform: bool) {
+        let number = self.number();
+        self.function.loops.push(number);
         if is_uniform {
-            return self.uniform_loop(shape);
+            self.uniform_loop(shape)
+        } else {
+            self.plain_loop(shape)
         }
+        self.function.loops.pop();
+    }
+
+    fn plain_loop(&mut self, shape: &Loop) {
         // `do { … } while (0)` is a macro's wrapping, with no test to stop at.
         let is_wrapping =
             shape.node.kind == Kind::DoStmt && shape.condition.and_then(Node::integer) == Some(0);

@@ -134,6 +134,17 @@ impl Ty {
         if let Form::Pointer(pointee) = &self.form { Some(pointee) } else { None }
     }
 
+    pub fn is_image(&self) -> bool {
+        let is_name =
+            |word: &str| word.starts_with("image") && word.contains("d_") && word.ends_with("_t");
+        self.form == Form::Opaque && self.name.iter().flat_map(|name| name.split(' ')).any(is_name)
+    }
+
+    /// Whether a value of it leads to an object.
+    pub fn has_object(&self) -> bool {
+        self.pointee().is_some() || self.is_image()
+    }
+
     pub fn space(&self) -> Space {
         self.space.unwrap_or_default()
     }

@@ -164,15 +164,17 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
                 let headers = Ptr(call.arg("headers")).words(call.arg("num_headers"));
                 let header = |(header, name): (u64, u64)| match &*input_of(header)? {
                     Input::Source(text) => {
-                        Some((String::from_utf8_lossy(Ptr(name).text()).into_owned(), text.clone()))
+                        let name = String::from_utf8_lossy(Ptr(name).text()).into_owned();
+                        Some((name.clone(), (name, text.clone())))
                     }
                     _ => None,
                 };
-                let given = headers
+                let headers = headers
                     .zip(Ptr(call.arg("header_names")).words(call.arg("num_headers")))
                     .filter_map(header)
                     .collect();
-                texts = include::gather(text, options, &given);
+                texts =
+                    include::gather(text, options, &include::Given { headers, sealed: Vec::new() });
                 store_source(recorder, &texts)
             }
         };

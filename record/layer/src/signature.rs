@@ -11,7 +11,10 @@ use opencl_sys as cl;
 pub fn from_driver(driver: Driver, kernel: u64, count: usize) -> Option<Vec<Param>> {
     let param = |index: usize| {
         let subject = [kernel, index as u64];
+        let number = |name| driver.number(clGetKernelArgInfo, &subject, name).unwrap_or(0) as u32;
         Some(Param {
+            is_const: number(cl::CL_KERNEL_ARG_TYPE_QUALIFIER) & cl::CL_KERNEL_ARG_TYPE_CONST != 0
+                || number(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER) == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
             name: driver
                 .text(clGetKernelArgInfo, &subject, cl::CL_KERNEL_ARG_NAME)
                 .filter(|name| !name.is_empty())?,
@@ -83,7 +86,11 @@ fn param(tokens: &[Token]) -> Option<Param> {
     words.extend(array.map(|_| "*".to_owned()));
     let type_name = words.join(" ").replace(" *", "*").replace("unsigned ", "u");
     let is_memory = type_name.ends_with('*') || type_name.starts_with("image");
+    let mut target = specifiers.iter().take_while(|token| !token.is("*"));
     Some(Param {
+        is_const: target.any(|word| {
+            ["const", "constant", "read_only"].contains(&word.string().trim_matches('_'))
+        }),
         name: name.string(),
         type_name,
         space: space.unwrap_or(if is_memory { Space::Global } else { Space::Private }),

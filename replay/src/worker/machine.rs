@@ -36,7 +36,7 @@ pub struct Machine<'a> {
     pub history: &'a History<'a>,
     pub caller: Caller<'a>,
     pub mapping: Mapping,
-    headers: PathBuf,
+    pub headers: PathBuf,
     /// The position of the command being run.
     pub position: usize,
     /// Its id, which tells what an address meant.

@@ -1,19 +1,25 @@
 //! The worker process: the only code that calls a driver.
 
+mod bench;
+mod changes;
 mod cl;
 mod compare;
+mod compiler;
 mod devices;
+mod jobs;
+mod logbook;
 mod logger;
 mod machine;
 mod player;
-mod prepare;
 mod relocate;
+mod search;
+mod verdict;
 mod verify;
 
 use crate::protocol::{Activity, Progress, Reply, Request};
 use crate::unix;
-use clrewind_format::history::{History, Survey};
-use clrewind_format::{BufferId, DispatchId, Trace};
+use clrewind_format::Trace;
+use clrewind_format::history::History;
 use machine::Machine;
 use std::io::{BufRead, BufReader, Write};
 use std::sync::mpsc;
@@ -92,42 +98,15 @@ pub fn serve() -> std::io::Result<()> {
                 let machine =
                     Machine::new(&history, devices::Mapping::new(found, device)?, headers, caller);
                 caller.send(&Reply::Done);
-                serve_trace(machine, &survey?, &requests, caller);
+                let mut jobs = jobs::Jobs::new(machine, survey?);
+                for request in &requests {
+                    caller.answer(jobs.serve(request));
+                    unix::printed();
+                }
                 Ok(Reply::Done)
             })(),
             _ => Ok(Reply::Devices(devices::find().0)),
         });
     }
     Ok(())
-}
-
-fn serve_trace(
-    mut machine: Machine,
-    survey: &Survey,
-    requests: &mpsc::Receiver<Request>,
-    caller: Caller,
-) {
-    let mut logger = None;
-    for request in requests {
-        caller.answer(match request {
-            Request::Replay(plan) => verify::replay(&mut machine, survey, plan).map(Reply::Report),
-            Request::Log { request, output, plain_crash } => {
-                logger::log(&mut machine, survey, &mut logger, request, plain_crash, &output)
-                    .map(Reply::Logged)
-            }
-            Request::Rebuild { dispatch, memory, before, output } => (|| {
-                let (mut player, command) =
-                    player::Player::at(&mut machine, survey.dispatch(DispatchId(dispatch))?)?;
-                if !before {
-                    player.execute(&command)?;
-                }
-                std::fs::write(output, player.read(BufferId(memory))?)?;
-                Ok(Reply::Done)
-            })(),
-            Request::Devices | Request::Open { .. } => {
-                Err(Failure::Fatal("a trace is already open".into()))
-            }
-        });
-        unix::printed();
-    }
 }

@@ -48,35 +48,81 @@ impl<'m, 'a> Player<'m, 'a> {
 
     /// A player that has rebuilt the inputs of a dispatch, and that dispatch's command.
     pub fn at(machine: &'m mut Machine<'a>, state: &DispatchState) -> Result<(Self, Command)> {
-        let history = machine.history;
-        let mut player = Player::new(machine, state.position);
-        let mut obstacle = None;
+        let mut found = None;
+        let keep = |player: &mut Player, command: &Command| {
+            player.careful = true;
+            found = Some(command.clone());
+            Ok(())
+        };
+        let player = Player::visit(machine, &[state], keep)?;
+        let missing = || Failure::Fatal(format!("dispatch {} is not in the trace", state.id));
+        Ok((player, found.ok_or_else(missing)?))
+    }
+
+    /// Calls `look` before each of the `wanted` dispatches, with its inputs on the device, where it
+    /// must leave them. Only what rebuilds those inputs runs. Stops before the last.
+    pub fn visit(
+        machine: &'m mut Machine<'a>,
+        wanted: &[&DispatchState],
+        mut look: impl FnMut(&mut Player, &Command) -> Result<()>,
+    ) -> Result<Self> {
+        let (history, mut wanted) = (machine.history, wanted.to_vec());
+        wanted.sort_by_key(|state| std::cmp::Reverse(state.position));
+        // For each, the first command that it or a later one needs run.
+        let mut since = usize::MAX;
+        let needs = wanted.iter().map(|state| {
+            since = since.min(state.since.unwrap_or(usize::MAX));
+            (state, since)
+        });
+        let mut ahead: Vec<_> = needs.collect();
+        let (mut player, mut obstacle) =
+            (Player::new(machine, wanted.first().map_or(0, |last| last.position)), None);
         for (position, command) in history.schedule().enumerate() {
             let command = command?;
             (player.machine.position, player.machine.command) = (position, command.id);
             player.adopt_captures(&command, true)?;
             player.contents.begin(history, &command)?;
-            if let (true, Op::Dispatch(dispatch)) = (position == state.position, &command.op) {
-                player.careful = true;
-                return match (player.load_inputs(dispatch), obstacle) {
-                    (Err(Failure::Unreplayable(_)), Some(cause)) => Err(Failure::Fatal(format!(
-                        "the inputs of dispatch {} can't be rebuilt: {cause}",
-                        state.id
-                    ))),
-                    (loaded, _) => loaded.map(|()| (player, command)),
-                };
-            }
-            if state.since.is_some_and(|since| since <= position) {
-                match player.execute(&command) {
-                    Err(failure @ (Failure::Fatal(_) | Failure::Io(_))) => return Err(failure),
-                    Err(failure) => _ = obstacle.get_or_insert(failure),
-                    Ok(()) => {}
+            if let (Some(_), Op::Dispatch(dispatch)) =
+                (ahead.pop_if(|next| next.0.position == position), &command.op)
+            {
+                match (player.load_inputs(dispatch), &obstacle) {
+                    (Err(Failure::Unreplayable(_)), Some(cause)) => {
+                        let id = dispatch.id;
+                        return Err(Failure::Fatal(format!(
+                            "the inputs of dispatch {id} can't be rebuilt: {cause}"
+                        )));
+                    }
+                    (loaded, _) => loaded?,
                 }
-                player.adopt_captures(&command, false)?;
+                look(&mut player, &command)?;
+            }
+            match ahead.last() {
+                None => break,
+                Some(&(_, since)) if since <= position => {
+                    match player.execute(&command) {
+                        Err(failure @ (Failure::Fatal(_) | Failure::Io(_))) => return Err(failure),
+                        Err(failure) => _ = obstacle.get_or_insert(failure),
+                        Ok(()) => {}
+                    }
+                    player.adopt_captures(&command, false)?;
+                }
+                Some(_) => player.skip(&command)?,
             }
             player.contents.finish(history, &command, position)?;
         }
-        Err(Failure::Fatal(format!("dispatch {} is not in the trace", state.id)))
+        Ok(player)
+    }
+
+    /// Notes that the device lacks what `command` writes.
+    fn skip(&mut self, command: &Command) -> Result<()> {
+        if !self.current.is_empty() {
+            self.machine
+                .history
+                .writes(&command.op)
+                .iter()
+                .for_each(|root| _ = self.current.remove(root));
+        }
+        if let Op::Free(_) = command.op { self.execute(command) } else { Ok(()) }
     }
 
     pub fn is_current(&self, root: BufferId) -> bool {
@@ -136,12 +182,8 @@ impl<'m, 'a> Player<'m, 'a> {
     /// Runs one command. Call it between [`Contents::begin`] and [`Contents::finish`].
     pub fn execute(&mut self, command: &Command) -> Result<()> {
         let result = self.try_execute(command);
-        if result.is_err() {
-            self.machine
-                .history
-                .writes(&command.op)
-                .iter()
-                .for_each(|root| _ = self.current.remove(root));
+        if result.is_err() && !matches!(command.op, Op::Free(_)) {
+            self.skip(command)?;
         }
         result
     }

@@ -1,0 +1,481 @@
+//! Following a value back to what wrote it: a statement in any work-item of any dispatch, or a call.
+
+use crate::access::{Action, Home, Mark};
+use crate::group::Group;
+use crate::memory::{Cell, View};
+use crate::operands::{Lead, operands};
+use crate::run::HostStop;
+use crate::spot::Spot;
+use crate::writes::{Target, Write};
+use crate::{Direction, Reason, Result, Session, Shown, invalid};
+use clrewind_format::log::{Query, Role, Span};
+use clrewind_format::{BufferId, CallIndex, DispatchId, Memory, Op, Region, Rows, Space};
+use std::ops::Range;
+use std::rc::Rc;
+
+/// Of several work-groups that write the same bytes, this many are logged to find the last.
+const TRIED_GROUPS: usize = 4;
+
+enum Cause {
+    Write(Rc<Group>, Write),
+    Return(Spot),
+    Call(Box<HostStop>),
+}
+
+/// A command that may have written some bytes of a root.
+enum Writer {
+    Host(CallIndex),
+    Copy {
+        call: CallIndex,
+        from: Region,
+        to: Rows,
+    },
+    /// With the argument, and the bytes or pixels of it.
+    Dispatch(DispatchId, u32, Span),
+}
+
+/// Whether a write leaves the `value` of `target`, as far as both are known.
+fn leaves(write: &Write, target: &Target, value: &[Cell]) -> bool {
+    let pairs = target.bytes.clone().zip(value).map(|(byte, cell)| (write.cell(byte), cell));
+    pairs.into_iter().all(|pair| !matches!(pair, (Some(Ok(a)), Ok(b)) if a != *b))
+}
+
+/// Orders writes of one interval from the latest, with `own` before the other work-items.
+fn lateness(write: &Write, own: Option<u32>) -> impl Ord + use<> {
+    (Some(write.mark.item) != own, std::cmp::Reverse(write.mark))
+}
+
+/// The first of `bytes` that lies in `rows`, as an offset in the packed rows, and how many follow it.
+fn overlap(rows: Rows, bytes: &Range<u64>) -> Option<Range<u64>> {
+    let span = Some(rows.span()).filter(|span| span.start < bytes.end && bytes.start < span.end);
+    let mut packed = span.map(|_| 0)?;
+    rows.runs().find_map(|run| {
+        let (start, end) = (run.start.max(bytes.start), run.end.min(bytes.end));
+        packed += run.end - run.start;
+        (start < end).then(|| packed - (run.end - start)..packed - (run.end - end))
+    })
+}
+
+/// The inverse of [`overlap`], as far as one run goes.
+fn unpacked(rows: Rows, mut packed: Range<u64>) -> Option<Range<u64>> {
+    rows.runs().find_map(|run| {
+        let length = run.end - run.start;
+        let found = (packed.start < length)
+            .then(|| run.start + packed.start..run.start + packed.end.min(length));
+        packed = packed.start.saturating_sub(length)..packed.end.saturating_sub(length);
+        found
+    })
+}
+
+impl Session<'_> {
+    /// Goes to what wrote the value of `text`, which is a place in memory, or `$N` or `NAME()` for
+    /// an operand of the last answer. Returns its name and value.
+    pub(crate) fn why(&mut self, text: &str) -> Result<(String, Shown)> {
+        let (name, mut value, lead) = self.lead(text)?;
+        let cause = match lead {
+            Lead::Returned(spot) => Cause::Return(spot),
+            Lead::Memory { spot, now, pointer, size, ty, is_load } => {
+                let target =
+                    spot.group.target(pointer, size).filter(|target| !target.bytes.is_empty());
+                let Some(target) = target else {
+                    return invalid(format!("{name} lies outside any object, so nothing wrote it"));
+                };
+                match self.cause(&spot.group, now, &target, is_load)? {
+                    Some(Cause::Write(group, write))
+                        if value.unavailable().is_some()
+                            && group.log.dispatch == spot.group.log.dispatch =>
+                    {
+                        // What depends on the order of work-items is certain in the one that wrote it.
+                        let types = &mut self.inside_mut()?.types;
+                        let mut cells = View { group: &spot.group, now }.read(pointer, size)?;
+                        write.apply(&target, &mut cells);
+                        value = spot.evaluator(types).show_bytes(ty, &cells);
+                        Cause::Write(group, write)
+                    }
+                    Some(cause) => cause,
+                    None => {
+                        return invalid(format!(
+                            "{name} = {value}, and nothing wrote it before this point"
+                        ));
+                    }
+                }
+            }
+        };
+        let (start, end) = match cause {
+            Cause::Call(stop) => {
+                self.operands.clear();
+                self.stop_at(*stop, Reason::Step);
+                return Ok((name, value));
+            }
+            Cause::Return(spot) => (spot.rewound()?, None),
+            Cause::Write(group, write) => {
+                (Spot::before(&group, write.mark)?.rewound()?, Some(write.mark))
+            }
+        };
+        self.go(start.clone());
+        self.operands = operands(&start, end, &mut self.inside_mut()?.types)?;
+        Ok((name, value))
+    }
+
+    fn lead(&mut self, text: &str) -> Result<(String, Shown, Lead)> {
+        let listed = match text.strip_prefix('$') {
+            Some(number) => Some(
+                number
+                    .parse()
+                    .ok()
+                    .and_then(|number: usize| self.operands.get(number.checked_sub(1)?)),
+            ),
+            // By its name too, while the user has not moved.
+            None => {
+                let here = self.inside()?.spot.clone();
+                let is_here = |lead: &Lead| match lead {
+                    Lead::Memory { spot, .. } => spot.clone().rewound().is_ok_and(|own| {
+                        Rc::ptr_eq(&own.group, &here.group) && own.mark() == here.mark()
+                    }),
+                    Lead::Returned(_) => true,
+                };
+                self.operands
+                    .iter()
+                    .rfind(|own| own.name == text && own.lead.as_ref().is_some_and(is_here))
+                    .map(Some)
+            }
+        };
+        match listed {
+            Some(None) => return invalid(format!("the last `why` listed no operand {text}")),
+            Some(Some(operand)) => {
+                let lead = operand
+                    .lead
+                    .clone()
+                    .map(|lead| (operand.name.clone(), operand.value.clone(), lead));
+                return lead.map_or_else(|| invalid("only the sampler knows which pixels that was; `why pixel(IMAGE, X, Y)` follows one"), Ok);
+            }
+            None => {}
+        }
+        let inside = self.inside_mut()?;
+        let (expr, spot) = (inside.parse(text)?, inside.spot.clone());
+        let mut evaluator = inside.evaluator(inside.frame);
+        let value = evaluator.evaluate(&expr)?;
+        let Some(pointer) = value.place() else {
+            return invalid(format!(
+                "`{text}` is worked out here, so nothing wrote it; ask about a variable or an element in it"
+            ));
+        };
+        let (shown, size, ty) = (evaluator.show(&value)?, evaluator.types[value.ty].size, value.ty);
+        // If the statement about to run loads it, that load is what the user means.
+        let loads = operands(&spot, None, &mut inside.types)?.into_iter();
+        let mut loads = loads.filter(|own| matches!(own.lead, Some(Lead::Memory { pointer: at, size: bytes, is_load: true, .. }) if (at, bytes) == (pointer, size)));
+        Ok(
+            match loads.next().filter(|_| spot.group.table[pointer.object].space != Space::Private)
+            {
+                Some(crate::operands::Operand { value, lead: Some(lead), .. }) => {
+                    (text.to_owned(), value, lead)
+                }
+                _ => (
+                    text.to_owned(),
+                    shown,
+                    Lead::Memory { now: spot.mark(), spot, pointer, size, ty, is_load: false },
+                ),
+            },
+        )
+    }
+
+    /// What wrote `target` as it is at `now`. `is_load` if it is read there.
+    fn cause(
+        &mut self,
+        group: &Rc<Group>,
+        now: Mark,
+        target: &Target,
+        is_load: bool,
+    ) -> Result<Option<Cause>> {
+        let (found, own) =
+            (|write| Some(Cause::Write(group.clone(), write)), group.own_write(now, target)?);
+        let (variable, dispatch) = (&group.table[target.object], group.log.dispatch);
+        if let Home::Private(_) = target.home {
+            let entry = Spot::start(group, now.item)?.mark();
+            return Ok(match own.filter(|own| !own.is_declaration()) {
+                Some(write) if write.mark.position() < entry.position() => {
+                    let outer = group
+                        .table
+                        .visible(variable.outer)
+                        .filter(|&id| group.table[id].role == Role::Parameter);
+                    Some(Cause::Call(self.run.setter(dispatch, outer.count())?.into()))
+                }
+                write => write.and_then(found),
+            });
+        }
+        if variable.role == Role::Program
+            || (variable.space == Space::Constant && variable.role == Role::Local)
+        {
+            return own.map_or_else(
+                || {
+                    invalid(format!(
+                        "`{}` has that value from its definition, or from an earlier dispatch",
+                        variable.name
+                    ))
+                },
+                |own| Ok(found(own)),
+            );
+        }
+        let value = self.value_read(group, now, target, is_load)?;
+        let is_known = value.iter().all(Result::is_ok);
+        let fits = |write: &Write| leaves(write, target, &value);
+        let is_before = |own: &Write| {
+            own.mark.interval < now.interval
+                || (own.mark.item == now.item && own.mark.position() < now.position())
+        };
+        let earlier = match own.filter(|own| own.mark.interval == now.interval) {
+            Some(own) => Some(own),
+            None => group.nearest_write(target, (now.interval, Direction::Backward), |own| {
+                is_before(own).then(|| (!fits(own), lateness(own, Some(now.item))))
+            })?,
+        };
+        let meanwhile = |own: &Write| {
+            (own.mark.interval == now.interval && own.mark.item != now.item && fits(own))
+                .then(|| lateness(own, None))
+        };
+        let meanwhile =
+            group.nearest_write(target, (now.interval, Direction::Backward), meanwhile)?;
+        let view = View { group, now };
+        let input = target
+            .bytes
+            .clone()
+            .map(|byte| view.stored(target.home, byte, false))
+            .collect::<Result<Vec<_>>>()?;
+        let is_input = earlier.is_none()
+            && (group.extent(target.object).is_some()
+                || input.iter().zip(&value).all(|(a, b)| *a == b.ok()));
+        match (earlier, meanwhile) {
+            (Some(earlier), _) if is_known && fits(&earlier) => return Ok(found(earlier)),
+            _ if is_load && is_input => return self.before_dispatch(group, target),
+            (Some(earlier), _) if earlier.mark.interval == now.interval && !is_load => {
+                return Ok(found(earlier));
+            }
+            (_, Some(write)) | (Some(write), _) if fits(&write) => return Ok(found(write)),
+            _ => {}
+        }
+        let later = group.nearest_write(target, (u32::MAX, Direction::Backward), |own| {
+            Some(lateness(own, None))
+        })?;
+        if let Some(query) = group.writers_query(target).filter(|_| later.is_none() || is_load)
+            && let Some(cause) = self.last_writer(
+                dispatch,
+                &query,
+                is_load.then_some(&value[..]),
+                Some(group.log.group),
+            )?
+        {
+            return Ok(Some(cause));
+        }
+        let before = if variable.space == Space::Local {
+            None
+        } else {
+            self.before_dispatch(group, target)?
+        };
+        if let Some(later) = &later {
+            let (spot, name) = (Spot::before(group, later.mark)?, group.name_of(later.mark.item));
+            self.notes.push(match before {
+                Some(_) => format!(
+                    "Later in dispatch {dispatch}, work-item {name} writes it too, at step {}.",
+                    spot.number()
+                ),
+                None => {
+                    "Nothing had written it by then, so this is the last write that comes later."
+                        .into()
+                }
+            });
+        }
+        Ok(before.or(later.and_then(found)))
+    }
+
+    /// The bytes of `target` as the work-item has them at `now`, or as the record there found them.
+    fn value_read(
+        &self,
+        group: &Group,
+        now: Mark,
+        target: &Target,
+        is_load: bool,
+    ) -> Result<Vec<Cell>> {
+        let accesses = group.accesses(now.tile as usize, target.home, Some(now.item))?;
+        let old = |byte| {
+            accesses
+                .all(byte)
+                .find(|own| own.mark == now && own.action == Action::Atomic)
+                .map(|own| Ok(own.old[byte as usize % 4]))
+        };
+        if let Some(old) = target.bytes.clone().map(old).collect::<Option<_>>().filter(|_| is_load)
+        {
+            return Ok(old);
+        }
+        let start = group.home(target.object).map_or(0, |home| home.1.start);
+        let pointer = clrewind_format::log::Pointer {
+            object: target.object,
+            offset: (target.bytes.start - start) as i64,
+        };
+        View { group, now: Mark { at: now.at + u32::from(is_load), ..now } }
+            .read(pointer, target.bytes.end - target.bytes.start)
+    }
+
+    /// The write in a whole dispatch that left `value`, or else what the bytes ended with.
+    fn last_writer(
+        &mut self,
+        dispatch: DispatchId,
+        query: &Query,
+        value: Option<&[Cell]>,
+        skipped: Option<[u64; 3]>,
+    ) -> Result<Option<Cause>> {
+        let &Query::Writers { argument, span } = query else { return Ok(None) };
+        let (mut items, search) = self.writers(dispatch, query)?;
+        items.retain(|&item| Some(search.range.group_of(item)) != skipped);
+        items.sort_by_key(|&item| {
+            std::cmp::Reverse(clrewind_format::number_in(
+                search.range.groups(),
+                search.range.group_of(item),
+            ))
+        });
+        items.dedup_by_key(|item| search.range.group_of(*item));
+        let (mut fallback, count) = (None, search.hits.count);
+        self.notes.extend(
+            (count > 1).then(|| format!("{count} work-items of dispatch {dispatch} write it.")),
+        );
+        for item in items.into_iter().take(TRIED_GROUPS) {
+            let entry = self.entry(dispatch, Some(item))?;
+            let (group, view) = (&entry.group, entry.view());
+            let Some(target) = group.argument_target(argument, span) else { continue };
+            let last = target.bytes.clone().map(|byte| {
+                Ok(view.stored(target.home, byte, true)?.ok_or(crate::Missing::NotLogged))
+            });
+            let value =
+                value.map_or_else(|| last.collect::<Result<_>>(), |value| Ok(value.to_vec()))?;
+            let from = (u32::MAX, Direction::Backward);
+            if let Some(write) = group.nearest_write(&target, from, |own| {
+                leaves(own, &target, &value).then(|| lateness(own, None))
+            })? {
+                return Ok(Some(Cause::Write(group.clone(), write)));
+            }
+            if fallback.is_none() {
+                fallback = group
+                    .nearest_write(&target, from, |own| Some(lateness(own, None)))?
+                    .map(|write| (entry.id(), write));
+            }
+        }
+        let Some((item, write)) = fallback else { return Ok(None) };
+        self.notes.push(
+            "This one stored another value: the writes have no order, and the last was not found."
+                .into(),
+        );
+        Ok(Some(Cause::Write(self.entry(dispatch, Some(item))?.group, write)))
+    }
+
+    /// What wrote the bytes that the dispatch of `group` started with.
+    fn before_dispatch(&mut self, group: &Group, target: &Target) -> Result<Option<Cause>> {
+        let (Role::Argument(argument), Some((_, span))) =
+            (group.table[target.object].role, group.home(target.object))
+        else {
+            return Ok(None);
+        };
+        let (dispatch, history) = (self.run.dispatch(group.log.dispatch)?, self.run.history()?);
+        let Some((_, id)) = dispatch.memories().find(|own| own.0 == argument as usize) else {
+            return Ok(None);
+        };
+        let (memory, own) =
+            (history.memory(id)?, target.bytes.start - span.start..target.bytes.end - span.start);
+        let mut bytes = match memory.image {
+            Some(image) => {
+                let pixel = own.start.saturating_mul(image.pixel_bytes);
+                unpacked(
+                    history.locate(&memory.whole())?.1,
+                    pixel..pixel.saturating_add(image.pixel_bytes),
+                )
+                .unwrap_or_default()
+            }
+            None => memory.offset + own.start..memory.offset + own.end,
+        };
+        let (mut root, mut position) = (memory.root, self.run.launch(dispatch.id)?.position);
+        'roots: loop {
+            for (at, writer) in self.candidates(root, &bytes, position)?.into_iter().rev() {
+                match writer {
+                    Writer::Host(call) => {
+                        return Ok(Some(Cause::Call(self.run.call(call)?.into())));
+                    }
+                    Writer::Dispatch(id, argument, span) => {
+                        if let Some(cause) =
+                            self.last_writer(id, &Query::Writers { argument, span }, None, None)?
+                        {
+                            return Ok(Some(cause));
+                        }
+                    }
+                    Writer::Copy { call, from, to } => {
+                        let (source, rows) = self.run.history()?.locate(&from)?;
+                        bytes = overlap(to, &bytes)
+                            .and_then(|packed| unpacked(rows, packed))
+                            .unwrap_or_default();
+                        (root, position) = (source.id, at);
+                        self.notes.push(format!(
+                            "Call {call} copied it from byte {} of buffer {root}.",
+                            bytes.start
+                        ));
+                        continue 'roots;
+                    }
+                }
+            }
+            return Ok(None);
+        }
+    }
+
+    /// The commands before `position` that may have been the last to write `bytes` of `root`.
+    fn candidates(
+        &self,
+        root: BufferId,
+        bytes: &Range<u64>,
+        position: usize,
+    ) -> Result<Vec<(usize, Writer)>> {
+        let (history, mut found) = (self.run.history()?, Vec::new());
+        let covering = |region: &Region| {
+            let (_, rows) = history.locate(region).ok().filter(|own| own.0.id == root)?;
+            Some((rows, overlap(rows, bytes)?))
+        };
+        for (at, command) in self.run.commands()?.take(position) {
+            let certain = match &command.op {
+                Op::Write { to, .. } | Op::Fill { to, .. } => {
+                    covering(to).map(|_| Writer::Host(command.call))
+                }
+                Op::Copy { from, to } => {
+                    covering(to).map(|(to, _)| Writer::Copy { call: command.call, from: *from, to })
+                }
+                Op::Dispatch(dispatch) => {
+                    let params =
+                        history.kernel(dispatch.kernel).map_or(&[][..], |kernel| &kernel.params);
+                    let may_write = |(index, id): (usize, BufferId)| {
+                        let is_const = params.get(index).is_some_and(|param| param.is_const);
+                        let memory: &Memory =
+                            history.memory(id).ok().filter(|own| own.is_writable() && !is_const)?;
+                        let (packed, unit) = (
+                            covering(&memory.whole())?.1,
+                            memory.image.map_or(1, |image| image.pixel_bytes.max(1)),
+                        );
+                        Some((
+                            at,
+                            Writer::Dispatch(
+                                dispatch.id,
+                                index as u32,
+                                (packed.start / unit..packed.end.div_ceil(unit)).into(),
+                            ),
+                        ))
+                    };
+                    found.extend(
+                        dispatch
+                            .memories()
+                            .take_while(|own| own.0 < dispatch.args.len())
+                            .find_map(may_write),
+                    );
+                    None
+                }
+                _ => None,
+            };
+            if let Some(certain) = certain {
+                found = vec![(at, certain)];
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,222 @@
+//! Kernels of clrewind's own making, each built once: instrumented, edited, or asking the device.
+
+use super::machine::{Machine, Seat, with_log};
+use super::{Failure, Result, cl, devices};
+use crate::protocol::Activity;
+use clrewind_format::history::History;
+use clrewind_format::*;
+use clrewind_instrument::{self as instrument, Answers, Backend, Edit, Instrumented, Sources};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// Past this many kernels of one kind, all are forgotten.
+const KEPT_KERNELS: usize = 256;
+
+/// An instrumented kernel, built.
+pub struct Variant {
+    pub instrumented: Instrumented,
+    pub kernel: cl::Kernel,
+}
+
+/// One kernel of one program, for one device.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Origin {
+    build: BuildId,
+    pub name: String,
+    device: cl::Device,
+    pub edit: Rc<Edit>,
+}
+
+/// What is promised to the compiler: the work-group size, and whether offsets may be wide.
+pub type Shape = (Option<[u64; 3]>, bool);
+
+#[derive(Default)]
+pub struct Compiler {
+    sources: FxHashMap<Origin, Rc<Sources>>,
+    /// By queue, options and macros.
+    askers: FxHashMap<(*const cl::Queue, Vec<u8>, Vec<String>), Rc<cl::Kernel>>,
+    variants: FxHashMap<(Origin, Shape, Backend), Rc<Variant>>,
+    edited: FxHashMap<Origin, Rc<cl::Kernel>>,
+}
+
+fn cached<K: std::hash::Hash + Eq, V>(
+    cache: &mut FxHashMap<K, Rc<V>>,
+    key: K,
+    make: impl FnOnce() -> Result<V>,
+) -> Result<Rc<V>> {
+    if let Some(known) = cache.get(&key) {
+        return Ok(known.clone());
+    }
+    if cache.len() >= KEPT_KERNELS {
+        cache.clear();
+    }
+    let made = Rc::new(make()?);
+    Ok(cache.entry(key).or_insert(made).clone())
+}
+
+fn build(seat: &Seat, source: &[u8], options: &[u8], kernel: &str) -> Result<cl::Kernel> {
+    let program = seat.place.context.source(source)?;
+    program
+        .build(&[seat.device], options, false)
+        .map_err(|error| Failure::Build(with_log(&error, &program.log(seat.device))))?;
+    Ok(program.kernel(kernel)?)
+}
+
+impl Origin {
+    pub fn new(kernel: &Kernel, seat: &Seat, edit: Rc<Edit>) -> Origin {
+        Origin { build: kernel.build, name: kernel.name.clone(), device: seat.device, edit }
+    }
+
+    /// The kernel's own trouble, which stops no work on another.
+    pub fn cannot(&self, reason: impl std::fmt::Display) -> Failure {
+        let reason = reason.to_string();
+        let help = match reason.contains("help:") || !self.edit.is_empty() {
+            true => "",
+            false => "\nhelp: its buffers are still there; `clrewind dump` writes them",
+        };
+        Failure::Unreplayable(format!("kernel `{}` can't be stepped: {reason}{help}", self.name))
+    }
+}
+
+impl Compiler {
+    pub fn sources(&mut self, history: &History, origin: &Origin) -> Result<Rc<Sources>> {
+        cached(&mut self.sources, origin.clone(), || {
+            let build = history.build(origin.build)?;
+            let recorded = Sources::of_build(history, build, &origin.name)?;
+            let help = "and the trace has no source\nhelp: pass the source with `--source FILE`";
+            origin.edit.apply(recorded, &build.options)?.ok_or_else(|| {
+                origin.cannot(match build.code {
+                    Code::Il(_) => format!("its program was loaded as SPIR-V, {help}"),
+                    Code::BuiltIn(_) => "it is built into the device".into(),
+                    _ => format!("its program was loaded as a binary, {help}"),
+                })
+            })
+        })
+    }
+
+    /// The work-group size that the driver picks for `range`, and its answers about `macros`.
+    fn ask(
+        &mut self,
+        machine: &Machine,
+        seat: &Seat,
+        sources: &Sources,
+        range: Option<&NdRange>,
+    ) -> Result<([u64; 3], Answers)> {
+        const TEXT_BYTES: u32 = 64 << 10;
+        let (macros, options) =
+            (sources.macros_to_ask(), instrument::compiler_options(sources.options()));
+        if macros.is_empty() && range.is_none() {
+            return Ok(Default::default());
+        }
+        let key = (Rc::as_ptr(&seat.queue), options.clone(), macros.clone());
+        let kernel = cached(&mut self.askers, key, || {
+            machine.caller.doing(Activity::Other, "asking the device about its compiler".into());
+            build(
+                seat,
+                instrument::ask_source(&macros).as_bytes(),
+                &options,
+                instrument::ASK_KERNEL,
+            )
+        })?;
+        let (sizes, text) =
+            (seat.place.context.buffer(0, 12)?, seat.place.context.buffer(0, TEXT_BYTES.into())?);
+        seat.queue.map(&text, opencl_sys::CL_MAP_WRITE, 0, TEXT_BYTES as usize)?.bytes.fill(0);
+        kernel.set(0, cl::Argument::Memory(&sizes))?;
+        kernel.set(1, cl::Argument::Memory(&text))?;
+        kernel.set(2, cl::Argument::Bytes(&TEXT_BYTES.to_ne_bytes()))?;
+        let one = NdRange { dimensions: 1, offset: [0; 3], global: [1; 3], local: Some([1; 3]) };
+        seat.queue.run(&kernel, range.unwrap_or(&one))?;
+        let local: [u32; 3] = bytemuck::pod_read_unaligned(
+            seat.queue.map(&sizes, opencl_sys::CL_MAP_READ, 0, 12)?.bytes,
+        );
+        let text =
+            c_text(seat.queue.map(&text, opencl_sys::CL_MAP_READ, 0, TEXT_BYTES as usize)?.bytes);
+        Ok((local.map(u64::from), Answers::new(&macros, &text)))
+    }
+
+    /// The work-group size that the driver picks for `range`, within the `most` that the kernel has
+    /// room for. The kernel that asks is lighter than the real one.
+    pub fn infer_local(
+        &mut self,
+        machine: &Machine,
+        seat: &Seat,
+        origin: &Origin,
+        range: &NdRange,
+        most: u64,
+    ) -> Result<[u64; 3]> {
+        let sources = self.sources(machine.history, origin)?;
+        let mut local = self.ask(machine, seat, &sources, Some(range))?.0;
+        while volume(local) > most.max(1) {
+            if let Some(size) = local.iter_mut().max() {
+                *size /= (2..).find(|&factor| size.is_multiple_of(factor)).unwrap_or(*size);
+            }
+        }
+        Ok(local)
+    }
+
+    pub fn variant(
+        &mut self,
+        machine: &Machine,
+        seat: &Seat,
+        origin: &Origin,
+        shape: Shape,
+        backend: &Backend,
+    ) -> Result<Rc<Variant>> {
+        let key = (origin.clone(), shape, backend.clone());
+        if let Some(known) = self.variants.get(&key) {
+            return Ok(known.clone());
+        }
+        let (sources, mut target) =
+            (self.sources(machine.history, origin)?, devices::target(seat.device));
+        target.macros = self.ask(machine, seat, &sources, None)?.1;
+        cached(&mut self.variants, key, || {
+            let (kernel, (local, wide_offsets)) = (&origin.name, shape);
+            machine.caller.doing(Activity::Other, format!("instrumenting `{kernel}`"));
+            let request = instrument::Request {
+                sources: &sources,
+                target: &target,
+                kernel,
+                local,
+                wide_offsets,
+                backend,
+            };
+            let instrumented = instrument::instrument(request).map_err(|error| match error {
+                instrument::Error::Question(problem) => Failure::Fatal(problem),
+                error => origin.cannot(error),
+            })?;
+            if let Some(path) = std::env::var_os("CLREWIND_KEEP_SOURCE") {
+                std::fs::write(path, &instrumented.source)?;
+            }
+            machine
+                .caller
+                .doing(Activity::Instrumented, format!("building the instrumented `{kernel}`"));
+            match build(seat, instrumented.source.as_bytes(), &instrumented.options, kernel) {
+                Ok(kernel) => Ok(Variant { instrumented, kernel }),
+                Err(failure) => {
+                    Err(origin
+                        .cannot(format!("the driver refused the instrumented source: {failure}")))
+                }
+            }
+        })
+    }
+
+    /// The kernel with the user's changes and no hooks.
+    pub fn edited(
+        &mut self,
+        machine: &Machine,
+        seat: &Seat,
+        origin: &Origin,
+    ) -> Result<Rc<cl::Kernel>> {
+        let sources = self.sources(machine.history, origin)?;
+        cached(&mut self.edited, origin.clone(), || {
+            machine.caller.doing(Activity::Other, format!("building the edited `{}`", origin.name));
+            let (text, options) = sources.for_driver(&machine.headers)?;
+            build(seat, &text, &options, &origin.name).map_err(|failure| {
+                Failure::Fatal(format!(
+                    "the edited source gives no kernel `{}`: {failure}",
+                    origin.name
+                ))
+            })
+        })
+    }
+}

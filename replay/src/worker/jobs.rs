@@ -1,0 +1,97 @@
+//! The requests about one trace, and what is kept from one to the next.
+
+use super::bench::Bench;
+use super::compiler::Compiler;
+use super::logbook::Logbook;
+use super::machine::Machine;
+use super::player::Player;
+use super::verdict::Trial;
+use super::{Failure, Result, changes, logger, search, verify};
+use crate::protocol::{Crashes, Job, Reply, Request, Setup, Timing};
+use clrewind_format::history::Survey;
+use clrewind_format::log::Query;
+use clrewind_format::words::Words;
+use clrewind_format::{BufferId, DispatchId, Trace};
+use std::fs::File;
+use std::path::Path;
+use std::time::Instant;
+
+pub struct Jobs<'a> {
+    machine: Machine<'a>,
+    survey: Survey,
+    compiler: Compiler,
+    /// The dispatch whose inputs are on the device.
+    bench: Option<Bench>,
+    last_logs: Option<Trace>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(machine: Machine<'a>, survey: Survey) -> Self {
+        Jobs { machine, survey, compiler: Compiler::default(), bench: None, last_logs: None }
+    }
+
+    pub fn serve(&mut self, request: Request) -> Result<Reply> {
+        self.bench.take_if(
+            |bench| !matches!(&request, Request::Instrument { setup, .. } if *setup == bench.setup),
+        );
+        let (machine, survey) = (&mut self.machine, &self.survey);
+        match request {
+            Request::Replay(plan) => verify::replay(machine, survey, plan).map(Reply::Report),
+            Request::Try { edit, dispatch, crashes } => {
+                changes::try_edit(machine, &mut self.compiler, survey, (&edit, dispatch), &crashes)
+                    .map(Reply::Report)
+            }
+            Request::Instrument { setup, job, output, crashes } => {
+                self.instrument(setup, job, &output, crashes).map(Reply::Timing)
+            }
+            Request::Rebuild { dispatch, memory, before, output } => {
+                let (mut player, command) =
+                    Player::at(machine, survey.dispatch(DispatchId(dispatch))?)?;
+                if !before {
+                    player.execute(&command)?;
+                }
+                std::fs::write(output, player.read(BufferId(memory))?)?;
+                Ok(Reply::Done)
+            }
+            Request::Devices | Request::Open { .. } => {
+                Err(Failure::Fatal("a trace is already open".into()))
+            }
+        }
+    }
+
+    fn instrument(
+        &mut self,
+        setup: Setup,
+        job: Job,
+        output: &Path,
+        crashes: Crashes,
+    ) -> Result<Timing> {
+        let (started, machine, compiler) = (Instant::now(), &mut self.machine, &mut self.compiler);
+        let bench = match &mut self.bench {
+            Some(bench) => bench,
+            empty => empty.insert(Bench::new(machine, compiler, &self.survey, setup)?),
+        };
+        let timing = Timing { prepare: started.elapsed().as_secs_f64(), ..Timing::default() };
+        let mut trial = Trial { bench, machine, compiler, crashes, timing };
+        match job {
+            Job::Log(focus) => {
+                let mut book = Logbook::new(output, self.last_logs.take())?;
+                logger::log(&mut trial, &mut book, focus)?;
+                book.writer.flush()?;
+                self.last_logs = Trace::open(output).ok();
+            }
+            Job::Search { query, samples } => {
+                let query = Query::from_file(&query)
+                    .ok_or(std::io::Error::from(std::io::ErrorKind::InvalidData))?;
+                let create = |[values, marks]: [_; 2]| {
+                    std::io::Result::Ok([File::create(values)?, File::create(marks)?])
+                };
+                let found = search::search(&mut trial, query, samples.map(create).transpose()?)?;
+                let mut writer = Logbook::new(output, None)?.writer;
+                writer.push(&found)?;
+                writer.flush()?;
+            }
+        }
+        Ok(trial.timing)
+    }
+}
