@@ -372,7 +372,7 @@ fn for_debugger(error: anyhow::Error) -> Error {
         Some(Replay::Interrupted) => Error::Interrupted,
         Some(Replay::Crashed { during, .. }) if during.activity == Activity::Instrumented => {
             Error::Crashed(format!(
-                "{error:#}\nnote: that is clrewind's instrumented source; other kernels, and `--options -cl-opt-disable`, may still work"
+                "{error:#}\nnote: that is clrewind's instrumented source, with and without optimisation; other kernels may still work"
             ))
         }
         _ => error.downcast().unwrap_or_else(|error| Error::Failed(format!("{error:#}"))),

@@ -144,8 +144,33 @@ impl Inside {
                     named.map(|(object, own)| (Pointer { object, offset: 0 }, own.ty)).collect(),
                 )
             }
-            _ => Subject::Expression(expr),
+            _ => self
+                .ahead(&expr)
+                .map_or(Subject::Expression(expr), |place| Subject::Places(vec![place])),
         })
+    }
+
+    /// Where a part of an array, vector or struct lies, though that is not in scope.
+    fn ahead(&mut self, expr: &Expr) -> Option<(Pointer, TypeId)> {
+        let (table, names, here) =
+            (&self.spot.group.table, expr.names(), self.statement(self.frame).scope);
+        let find = |scope, name: &str| table.visible(scope).find(|&id| table[id].name == name);
+        let is_fixed = |id: ObjectId| {
+            matches!(
+                table[table[id].ty].shape,
+                Shape::Array { .. } | Shape::Vector { .. } | Shape::Record(_)
+            )
+        };
+        let suits = |scope: &Option<ObjectId>| {
+            names.iter().all(|name| {
+                find(*scope, name).is_some_and(|id| is_fixed(id) || find(here, name) == Some(id))
+            })
+        };
+        let scope = table.statements.iter().map(|statement| statement.scope).find(suits)?;
+        let value =
+            Evaluator { scope, ..self.spot.evaluator(&mut self.types) }.evaluate(expr).ok()?;
+        Some((value.place()?, value.ty))
+            .filter(|place| self.types[place.1].size <= expr::MAX_VALUE_BYTES)
     }
 
     /// The visible variables of a frame that have this role, in order of declaration.

@@ -107,10 +107,17 @@ impl<'a> Clang<'a> {
             if self.target.address_bits == 32 { "spir" } else { "spir64" },
             &format!("-cl-std={standard}"),
         ]);
+        // clang declares the functions that the two share only under the second name.
+        let implied = self
+            .target
+            .features
+            .iter()
+            .any(|name| name == "cl_intel_subgroups")
+            .then_some("cl_khr_subgroups");
         let features =
-            self.target.features.iter().map(String::as_str).chain(also).filter(|name| {
-                name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            });
+            self.target.features.iter().map(String::as_str).chain(also).chain(implied).filter(
+                |name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'),
+            );
         command.args([
             "-Xclang",
             &features.fold("-cl-ext=-all".to_owned(), |list, name| list + ",+" + name),

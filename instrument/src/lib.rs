@@ -12,6 +12,7 @@ mod link;
 mod lower;
 mod probe;
 mod sources;
+mod statics;
 mod target;
 mod types;
 mod unit;
@@ -21,6 +22,7 @@ pub use clang::find_clang;
 pub use edit::Edit;
 pub use probe::Probe;
 pub use sources::Sources;
+pub use statics::{STATICS_KERNEL, Statics};
 pub use target::Target;
 
 use clrewind_format::KernelId;
@@ -111,6 +113,8 @@ pub struct Instrumented {
     pub arguments: Vec<Option<ObjectId>>,
     /// What it probes, if it does.
     pub probed: Option<Probed>,
+    /// The program's variables in global memory.
+    pub statics: Statics,
 }
 
 impl Instrumented {

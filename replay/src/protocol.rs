@@ -177,11 +177,12 @@ pub enum Job {
     },
 }
 
-/// How kernels that were run only for comparison ended an earlier try.
+/// How each kind of kernel ended an earlier try at the same dispatch.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Crashes {
     pub plain: Option<String>,
     pub original: Option<String>,
+    pub instrumented: Option<String>,
 }
 
 /// Seconds spent on each part of an instrumented job.

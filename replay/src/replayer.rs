@@ -39,13 +39,20 @@ pub struct Settings {
 pub struct Replayer {
     settings: Settings,
     worker: Option<Worker>,
+    /// By dispatch.
+    crashes: std::collections::BTreeMap<Option<u64>, Crashes>,
     progress: Box<dyn FnMut(&Progress)>,
 }
 
 impl Replayer {
     /// Starts nothing yet.
     pub fn new(settings: Settings, progress: impl FnMut(&Progress) + 'static) -> Replayer {
-        Replayer { settings, worker: None, progress: Box::new(progress) }
+        Replayer {
+            settings,
+            worker: None,
+            crashes: Default::default(),
+            progress: Box::new(progress),
+        }
     }
 
     fn ask(&mut self, request: &Request, patience: Option<Duration>) -> Result<Reply, Error> {
@@ -111,18 +118,21 @@ impl Replayer {
         }
     }
 
-    /// Asks again without a kernel that was only run to compare with, if that one crashes.
+    /// After a crash, asks again: without a kernel that was only run to compare with, or with an
+    /// instrumented one not optimised. Optimisers have faults that the hooks can bring out.
     fn ask_past_crashes(
         &mut self,
+        dispatch: Option<u64>,
         request: impl Fn(Crashes) -> Request,
         patience: Option<Duration>,
     ) -> Result<Reply, Error> {
-        let mut crashes = Crashes::default();
         loop {
-            let reply = self.ask(&request(crashes.clone()), patience);
+            let crashes = self.crashes.entry(dispatch).or_default().clone();
+            let reply = self.ask(&request(crashes), patience);
             let Err(Error::Crashed { ending, during, .. }) = &reply else { return reply };
-            match (during.activity, &mut crashes) {
+            match (during.activity, self.crashes.entry(dispatch).or_default()) {
                 (Activity::Comparing, Crashes { plain: crash @ None, .. })
+                | (Activity::Instrumented, Crashes { instrumented: crash @ None, .. })
                 | (Activity::Original, Crashes { original: crash @ None, .. }) => {
                     *crash = Some(ending.to_string())
                 }
@@ -138,7 +148,7 @@ impl Replayer {
             output: output.to_owned(),
             crashes,
         };
-        match self.ask_past_crashes(request, None)? {
+        match self.ask_past_crashes(Some(setup.dispatch), request, None)? {
             Reply::Timing(timing) => Ok(timing),
             other => Err(unexpected(other)),
         }
@@ -174,7 +184,7 @@ impl Replayer {
             crashes,
         };
         let patience = history.survey()?.failed.map(|_| PATIENCE);
-        match self.ask_past_crashes(request, patience) {
+        match self.ask_past_crashes(None, request, patience) {
             Ok(Reply::Report(report)) => Ok(report),
             Ok(other) => Err(unexpected(other)),
             Err(error) => {

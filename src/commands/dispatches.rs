@@ -105,7 +105,7 @@ fn row_json(
         "index": dispatch.id.0, "kernel": history.kernel(dispatch.kernel).ok().map(|kernel| &kernel.name), "global": range.used(&range.global),
         "local": range.local.as_ref().map(|local| range.used(local)), "offset": range.used(&range.offset), "inputs": state.inputs().name(),
         "finished": state.finished, "duration_us": state.completion.and_then(|completion| completion.duration), "call": command.call.0,
-        "queue": command.queue.0, "args": args, "stack": super::calls::stack_json(history.notes.stack(dispatch.stack)),
+        "build": history.kernel(dispatch.kernel).ok().map(|kernel| kernel.build.0), "queue": command.queue.0, "args": args, "stack": super::calls::stack_json(history.notes.stack(dispatch.stack)),
     })
 }
 

@@ -84,6 +84,17 @@ fn a_binary_is_stepped_through_the_source_it_came_from() {
 }
 
 #[test]
+fn a_program_linked_from_several_sources_is_stepped() {
+    let scratch = Scratch::new();
+    scratch.record(&[&scratch.compile("tests/programs/features.c"), "linked"]).exits(0);
+    let replies = scratch
+        .debug_on_device(&["--item", "7"], &["break scale", "continue", "print value", "finish"]);
+    assert_eq!((&replies[1]["at"]["line"], &replies[2]["value"]), (&json!(3), &json!(7)));
+    assert_eq!(replies[3]["outcome"], "identical");
+    assert!(replies[1]["at"]["file"].as_str().unwrap().starts_with("program "));
+}
+
+#[test]
 fn objects_shared_with_opengl_replay_without_it() {
     let mut scratch = Scratch::new();
     let program = scratch.compile("tests/programs/features.c");
@@ -192,6 +203,7 @@ fn piglit_on_rusticl() {
 #[ignore = "needs PoCL 7.1, which scripts/sweep installs"]
 fn pocl_7() {
     let driver = extra("pocl-7/etc/OpenCL/vendors");
+    crate::cases::check_all_on(&driver);
     piglit_verdicts(&driver);
     round_trips(&driver, &["svm", "usm", "commands", "linked", "binary", "threads", "images"]);
 }

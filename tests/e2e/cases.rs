@@ -40,3 +40,25 @@ pub fn check(scratch: &Scratch, case: &Path) {
 fn every_case_shows_its_values_offline() {
     each_in("tests/cases", "", |case| check(&Scratch::new(), case));
 }
+
+/// Those whose host fails alone are left out.
+pub fn check_all_on(driver: &str) {
+    each_in("tests/cases", "", |case| {
+        let scratch = Scratch::on(driver);
+        if Done::of(&mut scratch.command(&[PYTHON, case.join("host.py").to_str().unwrap()])).status
+            == 0
+        {
+            check(&scratch, case);
+        }
+    });
+}
+
+#[test]
+fn on_intel() {
+    check_all_on(&intel());
+}
+
+#[test]
+fn on_rusticl() {
+    check_all_on(RUSTICL);
+}

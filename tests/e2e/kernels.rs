@@ -2,44 +2,55 @@
 
 use crate::scratch::*;
 
-pub fn record_kernel(path: &str) -> Scratch {
-    let scratch = Scratch::new();
+fn record_on(driver: &str, path: &str) -> Scratch {
+    let scratch = Scratch::on(driver);
     scratch.record(&[PYTHON, &own("tests/programs/launch.py"), path]).exits(0);
     scratch
 }
 
+pub fn record_kernel(path: &str) -> Scratch {
+    record_on(POCL, path)
+}
+
 #[test]
 fn every_kernel_has_its_outcome_and_its_values() {
-    each_in("tests/kernels", ".cl", |path| {
-        let (scratch, source) =
-            (record_kernel(path.to_str().unwrap()), std::fs::read(path).unwrap());
-        let source = String::from_utf8_lossy(&source);
-        let outcome = source
-            .lines()
-            .find_map(|line| line.strip_prefix("// outcome: "))
-            .unwrap_or("identical");
-        for (number, note) in (1..)
-            .zip(source.lines())
-            .flat_map(|(number, line)| line.split("//? ").skip(1).map(move |note| (number, note)))
-        {
-            let ((item, rest), place) = (note.split_once(' ').unwrap(), format!("{number}"));
-            let (hit, rest) =
-                rest.strip_prefix('#').and_then(|rest| rest.split_once(' ')).unwrap_or(("1", rest));
-            let (expression, expected) = rest.split_once(" => ").unwrap();
-            let logged = scratch
-                .run("log", &["--item", item, "--json"])
-                .exits(i32::from(!outcome.contains("identical")))
-                .json();
-            assert!(outcome.contains(logged["outcome"].as_str().unwrap()), "{logged}");
-            scratch.expect_value(
-                &["--item", item],
-                &place,
-                hit.parse().unwrap(),
-                expression,
-                &serde_json::from_str(expected).unwrap(),
-            );
-        }
-    });
+    each_in("tests/kernels", ".cl", |path| check(POCL, path));
+}
+
+#[test]
+fn so_has_every_kernel_of_opencl_2() {
+    each_in("tests/kernels/opencl-2", ".cl", |path| check(&intel(), path));
+}
+
+fn check(driver: &str, path: &std::path::Path) {
+    let (scratch, source) =
+        (record_on(driver, path.to_str().unwrap()), std::fs::read(path).unwrap());
+    let last = (scratch.offline("info", &["--json"]).json()["dispatches"].as_u64().unwrap() - 1)
+        .to_string();
+    let source = String::from_utf8_lossy(&source);
+    let outcome =
+        source.lines().find_map(|line| line.strip_prefix("// outcome: ")).unwrap_or("identical");
+    for (number, note) in (1..)
+        .zip(source.lines())
+        .flat_map(|(number, line)| line.split("//? ").skip(1).map(move |note| (number, note)))
+    {
+        let ((item, rest), place) = (note.split_once(' ').unwrap(), format!("{number}"));
+        let (hit, rest) =
+            rest.strip_prefix('#').and_then(|rest| rest.split_once(' ')).unwrap_or(("1", rest));
+        let (expression, expected) = rest.split_once(" => ").unwrap();
+        let logged = scratch
+            .run("log", &["--dispatch", &last, "--item", item, "--json"])
+            .exits(i32::from(!outcome.contains("identical")))
+            .json();
+        assert!(outcome.contains(logged["outcome"].as_str().unwrap()), "{logged}");
+        scratch.expect_value(
+            &["--dispatch", &last, "--item", item],
+            &place,
+            hit.parse().unwrap(),
+            expression,
+            &serde_json::from_str(expected).unwrap(),
+        );
+    }
 }
 
 #[test]

@@ -74,9 +74,7 @@ fn clpeak() {
 #[ignore = "takes minutes; scripts/sweep runs it"]
 fn hashcat_is_stepped_on_its_second_run() {
     let scratch = Scratch::new();
-    let words = "hashcat -m 0 -a 3 -D 1 --force -O --potfile-disable --quiet \
-        900150983cd24fb0d6963f7d28e17f72 ?l?l?l";
-    scratch.record_unnoticed(&[], &Vec::from_iter(words.split_whitespace()));
+    scratch.record_unnoticed(&[], &Vec::from_iter(HASHCAT.split_whitespace()));
     assert_ne!(scratch.replays(&[])["identical"], 0);
     scratch.run("log", &["--kernel", "m00000_s04"]).exits(0).says("identical");
 }

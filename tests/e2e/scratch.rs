@@ -19,6 +19,9 @@ pub const OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 pub const FFMPEG: &str = "ffmpeg -nostdin -loglevel error -init_hw_device opencl=d:0.0 -filter_hw_device d -f lavfi \
     -i testsrc2=s=320x240:d=0.2 -vf format=yuv420p,hwupload,unsharp_opencl,sobel_opencl,hwdownload,format=yuv420p -f md5 -";
 
+pub const HASHCAT: &str = "hashcat -m 0 -a 3 -D 1 --force -O --potfile-disable --quiet \
+    900150983cd24fb0d6963f7d28e17f72 ?l?l?l";
+
 /// The name of the trace in a scratch folder. Paths with spaces and other scripts must work everywhere.
 pub const TRACE: &str = "a run ü.cltrace";
 
@@ -206,18 +209,33 @@ impl Scratch {
         program
     }
 
-    /// The replies of an offline debugger to `commands`.
     #[track_caller]
-    pub fn debug(&self, flags: &[&str], commands: &[&str]) -> Vec<Value> {
-        let words = flags
-            .iter()
-            .copied()
-            .chain(["--batch", "--json"])
-            .chain(commands.iter().flat_map(|command| ["-ex", command]));
-        let done = self.offline("debug", &words.collect::<Vec<_>>());
+    fn converse(
+        &self,
+        run: fn(&Self, &str, &[&str]) -> Done,
+        flags: &[&str],
+        commands: &[&str],
+    ) -> Vec<Value> {
+        let commands_given = commands.iter().flat_map(|command| ["-ex", command]);
+        let words = flags.iter().copied().chain(["--batch", "--json"]).chain(commands_given);
+        let done = run(self, "debug", &words.collect::<Vec<_>>());
         let replies: Vec<Value> =
             done.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!(replies.len(), commands.len(), "{}", done.err);
+        replies
+    }
+
+    /// The replies of an offline debugger to `commands`.
+    #[track_caller]
+    pub fn debug(&self, flags: &[&str], commands: &[&str]) -> Vec<Value> {
+        self.converse(Self::offline, flags, commands)
+    }
+
+    /// The replies of one that has the driver. None may be an error.
+    #[track_caller]
+    pub fn debug_on_device(&self, flags: &[&str], commands: &[&str]) -> Vec<Value> {
+        let replies = self.converse(Self::run, flags, commands);
+        replies.iter().for_each(|reply| assert!(reply["error"].is_null(), "{reply}"));
         replies
     }
 
@@ -258,7 +276,7 @@ impl Scratch {
     }
 }
 
-fn is_close(found: &Value, expected: &Value) -> bool {
+pub fn is_close(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
         (Value::Array(found), Value::Array(expected)) => {
             found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| is_close(a, b))
@@ -275,7 +293,7 @@ fn is_close(found: &Value, expected: &Value) -> bool {
 }
 
 /// Runs `test` on each entry of a folder whose name ends with `ending`, and names those that fail.
-pub fn each_in(folder: &str, ending: &str, test: fn(&Path)) {
+pub fn each_in(folder: &str, ending: &str, test: impl Fn(&Path) + std::panic::RefUnwindSafe) {
     let mut paths: Vec<_> =
         std::fs::read_dir(own(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.to_str().unwrap().ends_with(ending));

@@ -4,6 +4,7 @@ Runs kernel `test` as the file's own comments say:
 
     // range: GLOBAL / LOCAL    sizes with commas; LOCAL may be `auto`
     // options: OPTIONS
+    // launches: COUNT          1 if absent
     // arg: PYTHON              one line for each argument; an array becomes a buffer
 """
 import re
@@ -34,6 +35,7 @@ def argument(text):
 sizes = [None if part == "auto" else tuple(map(int, part.split(","))) for part in said("range")[0].split(" / ")]
 program = cl.Program(context, source).build(" ".join(said("options")), cache_dir=False)
 arguments = [argument(text) for text in said("arg")]
-program.test(queue, *sizes, *arguments)
+for _ in range(int(*said("launches") or [1])):
+    program.test(queue, *sizes, *arguments)
 for buffer, array in buffers:
     cl.enqueue_copy(queue, array, buffer)

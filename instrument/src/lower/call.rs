@@ -17,17 +17,33 @@ impl Lowerer<'_> {
         }
     }
 
-    /// A block may have written through any pointer that it can see.
+    /// A block may have written through any pointer that it is given or names.
     fn block_call(&mut self, node: &Node) -> Value {
         let (ty, call) = (self.types.of(node), self.through(node).text);
         let result = ty.is_data().then(|| self.temporary(&ty));
         let visible: Vec<_> = self.table.visible(self.scope).collect();
-        let mut shadows: Vec<_> = (self.variables.values())
-            .filter(|own| {
-                visible.contains(&own.id) && own.ty.pointee().is_some_and(|to| !to.is_const)
-            })
-            .filter_map(|own| own.shadow.clone())
-            .collect();
+        let mut named = Vec::from_iter(self.program.captured.iter().copied());
+        node.walk(&mut |inner| named.extend(inner.referenced_decl.as_ref().map(|decl| decl.id)));
+        let variables = named
+            .iter()
+            .filter_map(|id| self.variables.get(id))
+            .filter(|own| visible.contains(&own.id));
+        let object = |own: &super::Declared| match own.ty.pointee() {
+            Some(target) => own.shadow.clone().filter(|_| !target.is_const),
+            None => None,
+        };
+        let mut shadows: Vec<_> = variables.filter_map(object).collect();
+        node.walk(&mut |inner| {
+            let variable = inner
+                .referenced_decl
+                .as_ref()
+                .filter(|decl| self.program.exposed.contains(&decl.id));
+            shadows.extend(
+                variable
+                    .and_then(|decl| self.variables.get(&decl.id))
+                    .map(|own| self.object_of(own)),
+            );
+        });
         shadows.sort();
         let clobbers = shadows
             .iter()

@@ -207,7 +207,16 @@ impl<'a> Lowerer<'a> {
             probe_macros.unwrap_or_default(),
             backend.replace("/* HOOKS */", &[include_str!("../device/hooks.cl"), shared].concat()),
         );
-        Ok(Instrumented { source, options, table: self.table, arguments: self.arguments, probed })
+        let (statics, table, arguments) =
+            (crate::Statics::of(&self.table), self.table, self.arguments);
+        Ok(Instrumented {
+            source: source + &statics.source,
+            options,
+            table,
+            arguments,
+            probed,
+            statics,
+        })
     }
 
     /// Notes that the insides of `node` are not logged.

@@ -17,6 +17,8 @@ pub struct Program<'a> {
     pub exposed: FxHashSet<NodeId>,
     /// The variables that those functions name.
     pub used: FxHashSet<NodeId>,
+    /// The variables that a block names.
+    pub captured: FxHashSet<NodeId>,
     /// The definitions that a block can reach. Blocks are not rewritten.
     as_written: FxHashSet<NodeId>,
 }
@@ -80,13 +82,14 @@ impl<'a> Program<'a> {
         }
         let indexes =
             first.iter().filter_map(|(id, family)| Some((*id, *by_family.get(family)?))).collect();
-        let (convergent, exposed, used, as_written) = Default::default();
+        let (convergent, exposed, used, captured, as_written) = Default::default();
         let mut program = Program {
             functions: functions.clone(),
             indexes,
             convergent,
             exposed,
             used,
+            captured,
             as_written,
         };
         let mut visited = vec![false; functions.len()];
@@ -122,6 +125,7 @@ impl<'a> Program<'a> {
 
     fn keep_callees(&mut self, caller: &Node) {
         caller.walk(&mut |node| {
+            self.captured.extend(node.referenced_decl.as_ref().map(|decl| decl.id));
             let index = node.callee().and_then(|callee| self.index_of(callee.id));
             if let Some(callee) = index.map(|index| self.functions[index])
                 && self.as_written.insert(callee.id)

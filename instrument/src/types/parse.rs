@@ -82,7 +82,17 @@ impl Types {
             return known.clone();
         }
         let mut spellings = std::iter::once(&text.qual_type).chain(&text.desugared_qual_type);
-        let ty = spellings.find_map(|spelling| self.parse(&lex::tokens(spelling.as_bytes())));
+        let ty = spellings.find_map(|spelling| {
+            let mut tokens = lex::tokens(spelling.as_bytes());
+            // In a built-in function's parameter, a vector's attribute is printed after the `*`.
+            if let Some(at) =
+                tokens.windows(2).position(|pair| pair[0].is("*") && pair[1].is("__attribute__"))
+            {
+                let end = lex::closing(&tokens, at + 2)? + 1;
+                tokens[..end].rotate_left(at + 1);
+            }
+            self.parse(&tokens)
+        });
         let ty = ty.unwrap_or_else(|| Ty {
             name: Some(text.qual_type.replace("__private ", "").into()),
             ..Form::Opaque.into()

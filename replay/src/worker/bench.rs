@@ -1,6 +1,6 @@
 //! One dispatch with its inputs at hand, to be run again and again, plain or instrumented.
 
-use super::compiler::{Compiler, Origin, Variant};
+use super::compiler::{Compiler, Origin, Shape, Variant};
 use super::machine::{Machine, Seat};
 use super::player::Player;
 use super::{Failure, Result, cl, devices};
@@ -39,6 +39,11 @@ pub struct Bench {
     pub range: NdRange,
     pub inputs: Vec<Input>,
     pub budget: u64,
+    /// The program's own variables, if it has any, and where a replay that rebuilds them starts.
+    pub statics: Option<super::statics::Kept>,
+    pub statics_since: usize,
+    /// False once the driver has crashed on an instrumented kernel.
+    pub is_optimised: bool,
     /// The control buffer, and its words.
     control: Option<(cl::Memory, usize)>,
     /// The last outputs, which those of the next run share if they are the same.
@@ -58,7 +63,8 @@ impl Bench {
         let text = format!("rebuilding the inputs of dispatch {}", state.id);
         machine.caller.doing(crate::Activity::Queued, text);
         let (mut player, command) = Player::at(machine, state)?;
-        let bench = Bench::here(&mut player, &command, survey, setup)?;
+        let mut bench = Bench::here(&mut player, &command, survey, setup)?;
+        bench.statics_since = super::statics::since(machine, survey, state);
         compiler.sources(machine.history, &bench.origin)?;
         instrument::find_clang().ok_or_else(|| bench.origin.cannot(instrument::Error::NoClang))?;
         Ok(bench)
@@ -76,38 +82,48 @@ impl Bench {
         let Op::Dispatch(dispatch) = &command.op else {
             return Err(Failure::Fatal(format!("dispatch {} is not in the trace", state.id)));
         };
-        let mut inputs = Vec::<Input>::new();
-        for (_, memory) in dispatch.memories() {
-            let (root, rows) = history.locate(&history.root(memory)?.whole())?;
-            if inputs.iter().all(|input| input.root.id != root.id) {
-                let (bytes, unwritten) =
-                    (player.read(root.id)?, player.contents.unwritten(root.id, rows));
-                inputs.push(Input { root: *root, bytes, unwritten, is_spoiled: false });
-            }
-        }
         let seat = player.machine.seat(command.queue)?;
         let crashed = matches!(&history.notes.exit, Some(Exit::Signal { name, .. })
             if ["SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"].contains(&name.as_str()));
         let hung = survey.failed == Some(state.id) && !crashed;
-        Ok(Bench {
+        let mut bench = Bench {
+            statics: None,
+            statics_since: 0,
+            is_optimised: true,
             budget: setup.budget.unwrap_or(if hung { HUNG_BUDGET } else { BUDGET }),
             origin: Origin::new(history.kernel(state.kernel)?, &seat, Rc::new(setup.edit.clone())),
             state: *state,
             command: command.id,
             range: dispatch.range,
             dispatch: dispatch.clone(),
-            last: vec![None; inputs.len()],
+            last: Vec::new(),
             control: None,
             reference: Default::default(),
             setup,
             seat,
-            inputs,
-        })
+            inputs: Vec::new(),
+        };
+        bench.read_inputs(player).map(|()| bench)
+    }
+
+    pub fn read_inputs(&mut self, player: &mut Player) -> Result<()> {
+        let history = player.machine.history;
+        self.inputs.clear();
+        for (_, memory) in self.dispatch.memories() {
+            let (root, rows) = history.locate(&history.root(memory)?.whole())?;
+            if self.inputs.iter().all(|input| input.root.id != root.id) {
+                let (bytes, unwritten) =
+                    (player.read(root.id)?, player.contents.unwritten(root.id, rows));
+                self.inputs.push(Input { root: *root, bytes, unwritten, is_spoiled: false });
+            }
+        }
+        self.last = vec![None; self.inputs.len()];
+        Ok(())
     }
 
     /// The kernel with no hooks, and with the user's changes if there are any.
     pub fn plain(&self, machine: &mut Machine, compiler: &mut Compiler) -> Result<Rc<cl::Kernel>> {
-        match self.origin.edit.is_empty() {
+        match self.origin.edit.is_empty() || self.statics.is_some() {
             true => machine.kernel(self.dispatch.kernel),
             false => compiler.edited(machine, &self.seat, &self.origin),
         }
@@ -143,9 +159,17 @@ impl Bench {
             let global = commas(range.used(&range.global));
             return Err(Failure::Fatal(format!("`--local` must divide the global size, {global}")));
         }
-        let is_wide = self.inputs.iter().any(|input| input.root.size >> 32 > 0);
-        let shape = (range.local.filter(|_| is_uniform), is_wide);
+        let wide_offsets = self.inputs.iter().any(|input| input.root.size >> 32 > 0);
+        let shape = Shape {
+            local: range.local.filter(|_| is_uniform),
+            wide_offsets,
+            is_optimised: self.is_optimised,
+        };
         let variant = compiler.variant(machine, &self.seat, &self.origin, shape, backend)?;
+        if self.statics.is_none() && variant.instrumented.statics.bytes() > 0 {
+            self.statics =
+                Some(self.rebuild_statics(machine, compiler, &variant.instrumented.statics)?);
+        }
         match (variant.instrumented.arguments.len(), self.dispatch.args.len()) {
             (parameters, arguments) if parameters != arguments => Err(self.origin.cannot(format!(
                 "its source has {parameters} parameters, and the dispatch {arguments}"
@@ -212,6 +236,9 @@ impl Bench {
     /// Runs `kernel` on the inputs, and returns its seconds.
     pub fn run(&mut self, machine: &mut Machine, kernel: &cl::Kernel) -> Result<f64> {
         self.restore(machine)?;
+        if let Some(mut before) = self.statics.as_ref().map(|kept| kept.before.clone()) {
+            self.copy_statics(kernel, &mut before, false)?;
+        }
         machine.bind(kernel, &self.dispatch)?;
         machine.finish()?;
         // A kernel can write to a buffer whatever its flags say, but not to such an image.
@@ -256,6 +283,11 @@ impl Bench {
         bytes
             .copy_from_slice(queue.map(&control.0, opencl_sys::CL_MAP_READ, 0, bytes.len())?.bytes);
         self.control = Some(control);
+        if let Some(mut kept) = self.statics.take() {
+            let copied = self.copy_statics(&variant.kernel, &mut kept.after, true);
+            self.statics = Some(kept);
+            copied?;
+        }
         Ok(seconds)
     }
 

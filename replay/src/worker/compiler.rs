@@ -27,8 +27,13 @@ pub struct Origin {
     pub edit: Rc<Edit>,
 }
 
-/// What is promised to the compiler: the work-group size, and whether offsets may be wide.
-pub type Shape = (Option<[u64; 3]>, bool);
+/// What else a variant depends on; see [`instrument::Request`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub local: Option<[u64; 3]>,
+    pub wide_offsets: bool,
+    pub is_optimised: bool,
+}
 
 #[derive(Default)]
 pub struct Compiler {
@@ -54,12 +59,16 @@ fn cached<K: std::hash::Hash + Eq, V>(
     Ok(cache.entry(key).or_insert(made).clone())
 }
 
-fn build(seat: &Seat, source: &[u8], options: &[u8], kernel: &str) -> Result<cl::Kernel> {
+fn build(seat: &Seat, source: &[u8], options: &[u8]) -> Result<cl::Program> {
     let program = seat.place.context.source(source)?;
-    program
-        .build(&[seat.device], options, false)
-        .map_err(|error| Failure::Build(with_log(&error, &program.log(seat.device))))?;
-    Ok(program.kernel(kernel)?)
+    match program.build(&[seat.device], options, false) {
+        Ok(()) => Ok(program),
+        Err(error) => Err(Failure::Build(with_log(&error, &program.log(seat.device)))),
+    }
+}
+
+fn build_kernel(seat: &Seat, source: &[u8], options: &[u8], name: &str) -> Result<cl::Kernel> {
+    Ok(build(seat, source, options)?.kernel(name)?)
 }
 
 impl Origin {
@@ -111,7 +120,7 @@ impl Compiler {
         let key = (Rc::as_ptr(&seat.queue), options.clone(), macros.clone());
         let kernel = cached(&mut self.askers, key, || {
             machine.caller.doing(Activity::Other, "asking the device about its compiler".into());
-            build(
+            build_kernel(
                 seat,
                 instrument::ask_source(&macros).as_bytes(),
                 &options,
@@ -170,7 +179,7 @@ impl Compiler {
             (self.sources(machine.history, origin)?, devices::target(seat.device));
         target.macros = self.ask(machine, seat, &sources, None)?.1;
         cached(&mut self.variants, key, || {
-            let (kernel, (local, wide_offsets)) = (&origin.name, shape);
+            let (kernel, Shape { local, wide_offsets, is_optimised }) = (&origin.name, shape);
             machine.caller.doing(Activity::Other, format!("instrumenting `{kernel}`"));
             let request = instrument::Request {
                 sources: &sources,
@@ -190,13 +199,31 @@ impl Compiler {
             machine
                 .caller
                 .doing(Activity::Instrumented, format!("building the instrumented `{kernel}`"));
-            match build(seat, instrumented.source.as_bytes(), &instrumented.options, kernel) {
+            let options =
+                [&instrumented.options[..], if is_optimised { b"" } else { b" -cl-opt-disable" }]
+                    .concat();
+            match build_kernel(seat, instrumented.source.as_bytes(), &options, kernel) {
                 Ok(kernel) => Ok(Variant { instrumented, kernel }),
                 Err(failure) => {
                     Err(origin
                         .cannot(format!("the driver refused the instrumented source: {failure}")))
                 }
             }
+        })
+    }
+
+    /// A fresh build of the program with no hooks, and with the kernel that copies its `statics`.
+    pub fn with_statics(
+        &mut self,
+        machine: &Machine,
+        seat: &Seat,
+        origin: &Origin,
+        statics: &instrument::Statics,
+    ) -> Result<cl::Program> {
+        let (text, options) =
+            self.sources(machine.history, origin)?.for_driver(&machine.headers)?;
+        build(seat, &[&text, statics.source.as_bytes()].concat(), &options).map_err(|failure| {
+            origin.cannot(format!("its program's variables can't be reached: {failure}"))
         })
     }
 
@@ -211,7 +238,7 @@ impl Compiler {
         cached(&mut self.edited, origin.clone(), || {
             machine.caller.doing(Activity::Other, format!("building the edited `{}`", origin.name));
             let (text, options) = sources.for_driver(&machine.headers)?;
-            build(seat, &text, &options, &origin.name).map_err(|failure| {
+            build_kernel(seat, &text, &options, &origin.name).map_err(|failure| {
                 Failure::Fatal(format!(
                     "the edited source gives no kernel `{}`: {failure}",
                     origin.name

@@ -71,6 +71,7 @@ impl<'a> Jobs<'a> {
             Some(bench) => bench,
             empty => empty.insert(Bench::new(machine, compiler, &self.survey, setup)?),
         };
+        bench.is_optimised = crashes.instrumented.is_none();
         let timing = Timing { prepare: started.elapsed().as_secs_f64(), ..Timing::default() };
         let mut trial = Trial { bench, machine, compiler, crashes, timing };
         match job {

@@ -23,12 +23,9 @@ fn views<'t>(trial: &'t Trial, variant: &Variant) -> Vec<(ObjectId, &'t Memory)>
 }
 
 impl Logbook {
-    /// Starts a trace in the empty file at `path`.
+    /// Starts a trace in the file at `path`, which an earlier try may have written to.
     pub fn new(path: &Path, earlier: Option<Trace>) -> Result<Logbook> {
-        Ok(Logbook {
-            writer: Writer::create(std::fs::File::options().write(true).open(path)?)?,
-            earlier,
-        })
+        Ok(Logbook { writer: Writer::create(std::fs::File::create(path)?)?, earlier })
     }
 
     /// For each object, the bytes that the log stores as its input.
@@ -38,6 +35,12 @@ impl Logbook {
             views(trial, variant).into_iter().filter(|view| view.1.image.is_none())
         {
             inputs[object.0 as usize] = trial.bench.bytes_of(memory, None).unwrap_or_default();
+        }
+        if let Some(kept) = &trial.bench.statics {
+            kept.layout
+                .variables
+                .iter()
+                .for_each(|(id, bytes)| inputs[id.0 as usize] = &kept.before[bytes.clone()]);
         }
         inputs
     }
@@ -136,7 +139,17 @@ impl Logbook {
                 span: (0..end).into(),
                 extent,
             });
-            storages.push(Storage { before: None, after: None, unwritten: Vec::new() });
+            let kept = trial.bench.statics.as_ref();
+            let kept = kept.and_then(|kept| {
+                Some((kept, kept.layout.variables.iter().find(|own| own.0 == id)?.1.clone()))
+            });
+            let [before, after] = [false, true].map(|is_after| {
+                let bytes = kept.clone().map(|(kept, bytes)| {
+                    &[&kept.before, &kept.after][usize::from(is_after)][bytes]
+                });
+                bytes.map(|bytes| self.writer.store(bytes)).transpose()
+            });
+            storages.push(Storage { before: before?, after: after?, unwritten: Vec::new() });
         }
         Ok((storages, bindings))
     }

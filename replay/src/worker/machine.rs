@@ -259,6 +259,12 @@ impl<'a> Machine<'a> {
         self.nested_program(id, MAX_LINK_DEPTH)
     }
 
+    /// Lets `program` stand for a recorded build from now on.
+    pub fn substitute(&mut self, id: BuildId, program: cl::Program) {
+        self.kernels.retain(|key, _| key.0 != id);
+        self.programs.insert(id, Ok(Rc::new(program)));
+    }
+
     fn nested_program(&mut self, id: BuildId, depth: u32) -> Result<Rc<cl::Program>> {
         if !self.programs.contains_key(&id) {
             let built = match self.build(self.history.build(id)?, depth) {

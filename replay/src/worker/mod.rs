@@ -13,6 +13,7 @@ mod machine;
 mod player;
 mod relocate;
 mod search;
+mod statics;
 mod verdict;
 mod verify;
 

@@ -84,6 +84,8 @@ impl Trial<'_, '_> {
             let place = table.place(table[site.statement].line);
             remarks.push(format!("only part of a work-group reached the barrier at {place}, and drivers differ in what they then do"));
         }
+        let unoptimised = self.crashes.instrumented.iter();
+        remarks.extend(unoptimised.map(|ending| format!("the driver {ending} on the instrumented kernel, so that was built with -cl-opt-disable")));
         let gaps = table.gaps.iter().take(5);
         remarks.extend(
             gaps.map(|gap| format!("{} at {} is stepped over", gap.what, table.place(gap.line))),
@@ -104,6 +106,12 @@ impl Trial<'_, '_> {
     pub fn run_original(&mut self) -> Result<Result<Outputs, String>> {
         if let Some(ending) = &self.crashes.original {
             return Ok(Err(format!("the recorded kernel {ending}")));
+        }
+        if self.bench.statics.is_some() {
+            return Ok(Err(
+                "the recorded kernel was not run, since its program keeps variables of its own"
+                    .into(),
+            ));
         }
         if !self.bench.state.finished {
             return Ok(Err("the recorded kernel did not finish".into()));

@@ -60,8 +60,16 @@ owned! {
     Queue: clReleaseCommandQueue;
     Sampler: clReleaseSampler;
     Program: clReleaseProgram;
-    Kernel: clReleaseKernel;
     Event: clReleaseEvent;
+}
+
+/// A kernel, with its program. Some drivers make no more kernels of one that has been released.
+pub struct Kernel(*mut c_void, Program);
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        _ = call!(clReleaseKernel(self.0));
+    }
 }
 
 /// A buffer or image, with the shared virtual memory that it is a view of.
@@ -308,7 +316,9 @@ impl Program {
     }
 
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        create!(clCreateKernel(self.0, c_string(name.as_bytes()).as_ptr())).map(Kernel)
+        let program = call!(clRetainProgram(self.0)).map(|()| Program(self.0))?;
+        create!(clCreateKernel(self.0, c_string(name.as_bytes()).as_ptr()))
+            .map(|handle| Kernel(handle, program))
     }
 }
 
@@ -338,6 +348,11 @@ impl Kernel {
             Argument::Local(size) => (size as usize, null()),
         };
         call!(clSetKernelArg(self.0, index as u32, size, value))
+    }
+
+    /// Another kernel of the same program.
+    pub fn sibling(&self, name: &str) -> Result<Kernel> {
+        self.1.kernel(name)
     }
 
     /// Declares the allocations that it reaches through pointers in memory.
