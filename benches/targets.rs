@@ -1,11 +1,12 @@
 //! The commands, timed beside the native run and Oclgrind, each against its target:
-//! `cargo bench --bench targets [-- record|debug]`. `docs/performance.md` has the method.
+//! `cargo bench --bench targets [-- record|debug|browse]`. `docs/performance.md` has the method.
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code)]
 #[path = "../tests/e2e/scratch.rs"]
 mod scratch;
 
+use clrewind_debug::Console;
 use scratch::{CLREWIND, Done, FFMPEG, PYTHON, Scratch, TRACE, own};
 use std::time::Instant;
 
@@ -28,8 +29,13 @@ fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
 }
 
 fn row(what: &str, figure: f64, unit: &str, target: Option<f64>) {
-    let verdict = target
-        .map(|target| format!("{target}{unit}{}", if figure > target { ", missed" } else { "" }));
+    let verdict = target.map(|target| {
+        format!(
+            "{}{unit}{}",
+            (target * 100.0).round() / 100.0,
+            if figure > target { ", missed" } else { "" }
+        )
+    });
     println!("| {what} | {figure:.2}{unit} | {} |", verdict.unwrap_or_default());
 }
 
@@ -116,12 +122,15 @@ fn recording(scratch: &Scratch) {
     );
 }
 
-/// Seconds to the first prompt, with nothing in clrewind's cache or the driver's.
 fn first_prompt(scratch: &Scratch, flags: &[&str]) -> f64 {
+    cold(scratch, "debug", &[&["--batch"], flags].concat())
+}
+
+/// The seconds of a command, with nothing in clrewind's cache or the driver's.
+fn cold(scratch: &Scratch, name: &str, flags: &[&str]) -> f64 {
     let cold = || {
         let empty = tempfile::tempdir().unwrap();
-        let mut command =
-            scratch.command(&[&[CLREWIND, "debug", TRACE, "--batch"], flags].concat());
+        let mut command = scratch.command(&[&[CLREWIND, name, TRACE], flags].concat());
         [seconds(|| {
             Done::of(
                 command.env("POCL_CACHE_DIR", empty.path()).env("XDG_CACHE_HOME", empty.path()),
@@ -152,22 +161,19 @@ fn debugging(scratch: &Scratch) {
         " s",
         None,
     );
+    // With a device named, the plain kernel is run too, and so is timed in the same process.
     let [first, later, whole, bytes] = medians(|| {
         scratch.record(&[&matmul]).exits(0);
-        let groups = scratch
-            .run("log", &["--item", "100,37", "--item", "511,511", "--json"])
-            .exits(0)
-            .json()["groups"]
-            .clone();
+        let flags = ["--item", "100,37", "--item", "511,511", "--device", "0", "--json"];
+        let groups = scratch.run("log", &flags).exits(0).json()["groups"].clone();
         let time = |group: usize, part: &str| groups[group]["seconds"][part].as_f64().unwrap();
-        let (plain, per_value) = (
-            time(0, "plain"),
-            groups[0]["bytes"].as_f64().unwrap() / groups[0]["values"].as_f64().unwrap(),
-        );
+        let per_value =
+            groups[0]["bytes"].as_f64().unwrap() / groups[0]["values"].as_f64().unwrap();
+        let (later, plain) = (time(1, "instrumented"), time(0, "plain"));
         [
             time(0, "instrumented") / plain,
-            time(1, "instrumented") / plain,
-            (time(1, "instrumented") + time(1, "store")) / plain,
+            later / plain,
+            (later + time(1, "store")) / plain,
             per_value,
         ]
     });
@@ -178,7 +184,12 @@ fn debugging(scratch: &Scratch) {
         Some(1.5),
     );
     row("`matmul 512`: the same, later runs", later, "x", Some(1.5));
-    row("`matmul 512`: the same, with packing and storing the log", whole, "x", None);
+    row(
+        "`matmul 512`: switching to another work-group, with packing and storing its log",
+        whole,
+        "x",
+        Some(1.5),
+    );
     row("`matmul 512`: stored size of a value", bytes, " bytes", Some(1.0));
 
     let stencil = program("stencil");
@@ -204,19 +215,105 @@ fn debugging(scratch: &Scratch) {
         " s",
         None,
     );
+    let oclgrind = simulated(&[&volume, "512", "512", "2"], 73.0 / 2.0);
+    row("`volume`: Oclgrind, from 2/73 of the work", oclgrind, " s", None);
+    let probe = ["--at", "20", "--expr", "gradient", "--json"];
     row(
-        "`volume`: Oclgrind to there, from 1/73 of the work",
-        simulated(&[&volume, "512", "512", "1"], 73.0),
+        "`volume`: probe of a `float4`, cold",
+        cold(scratch, "probe", &probe),
         " s",
-        None,
+        Some(oclgrind / 20.0),
     );
+    let [kernel, whole] = medians(|| {
+        let report =
+            scratch.run("probe", &[&probe[..], &["--device", "0"]].concat()).exits(0).json();
+        let time = |part: &str| report["seconds"][part].as_f64().unwrap();
+        [time("instrumented"), time("instrumented") + time("store")]
+            .map(|seconds| seconds / time("plain"))
+    });
+    row("`volume`: the probe's dispatch, against the plain one", kernel, "x", Some(2.0));
+    row("`volume`: the same, with going through its values", whole, "x", Some(2.0));
+}
+
+/// The 99th percentile of the milliseconds that each command takes, and the peak of memory.
+fn browse(scratch: &Scratch, name: &str, item: [u64; 3], looks: [&str; 2]) {
+    let stored =
+        scratch.run("log", &["--item", &clrewind_format::commas(&item), "--json"]).exits(0).json();
+    let name =
+        format!("{name}, {:.0}M values", stored["groups"][0]["values"].as_f64().unwrap() / 1e6);
+    let flags = ["--item", &clrewind_format::commas(&item), "--batch"];
+    let [open] = medians(|| [seconds(|| scratch.offline("debug", &flags))]);
+    row(&format!("{name}: opening the log"), 1e3 * open, " ms", Some(50.0));
+
+    let trace = scratch.trace();
+    let (mut console, mut rng) =
+        (Console::new(scratch::stored_session(&trace, item)), fastrand::Rng::with_seed(1));
+    let (steps, mut times) = (console.session.steps().unwrap(), [const { Vec::new() }; 5]);
+    for _ in 0..2000 {
+        let goto = format!("goto {}", rng.u64(steps / 100..steps - steps / 100));
+        for (command, times) in
+            [&goto, "step", "reverse-step", looks[0], looks[1]].into_iter().zip(&mut times)
+        {
+            let started = Instant::now();
+            assert_eq!(console.execute(command).error, None);
+            times.push(started.elapsed().as_secs_f64());
+        }
+    }
+    for ((command, target), mut times) in
+        [("goto", 10.0), ("step", 1.0), ("reverse-step", 1.0), (looks[0], 1.0), (looks[1], 1.0)]
+            .into_iter()
+            .zip(times)
+    {
+        times.sort_by(f64::total_cmp);
+        row(
+            &format!("{name}: `{command}`"),
+            1e3 * times[times.len() * 99 / 100],
+            " ms",
+            Some(target),
+        );
+    }
+    let tour = ["continue", "reverse-continue", "goto 20", "lanes 1"]
+        .into_iter()
+        .flat_map(|command| ["-ex", command]);
+    let done = Done::of(
+        scratch
+            .command(&["/usr/bin/time", "-f", "%M", CLREWIND, "debug", TRACE])
+            .args(flags)
+            .args(tour),
+    );
+    row(
+        &format!("{name}: memory, through all of it"),
+        done.exits(0).err.trim().parse::<f64>().unwrap() / 1024.0,
+        " MiB",
+        Some(256.0),
+    );
+}
+
+fn browsing(scratch: &Scratch) {
+    let launch = |kernel: &str, edits: &[(&str, &str)]| {
+        let source = std::fs::read_to_string(own(kernel)).unwrap();
+        std::fs::write(
+            scratch.path("k.cl"),
+            edits.iter().fold(source, |source, edit| source.replace(edit.0, edit.1)),
+        )
+        .unwrap();
+        scratch.record(&[PYTHON, &own("tests/programs/launch.py"), "k.cl"]).exits(0);
+    };
+    launch("benches/wide.cl", &[]);
+    browse(scratch, "4,096 work-items", [100, 0, 0], ["print sum", "print b[col]"]);
+    launch("benches/wide.cl", &[("4096 / 4096", "1 / 1"), ("int32(4096)", "int32(16800000)")]);
+    browse(scratch, "One work-item", [0; 3], ["print sum", "print c[col]"]);
+    launch("benches/wide.cl", &[("4096 / 4096", "2 / 2"), ("int32(4096)", "int32(84000000)")]);
+    browse(scratch, "Two work-items", [1, 0, 0], ["print sum", "print c[col]"]);
 }
 
 fn main() {
     let (scratch, chosen): (_, Vec<_>) =
         (Scratch::new(), std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect());
     println!("| What | Measured | Target |\n|---|---|---|");
-    for (name, part) in [("record", recording as fn(&Scratch)), ("debug", debugging)] {
+    for (name, part) in
+        [("record", recording as fn(&Scratch)), ("debug", debugging), ("browse", browsing)]
+    {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             part(&scratch);
         }

@@ -136,10 +136,9 @@ CLRW_STATIC clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, 
 {
     if (CLRW_ID(object) != 1)
         return object;
-    if (!address)
-        return CLRW_NULL;
     /* Literals are not registered, nor are allocations that no argument points to. */
     object = space == CLRW_GLOBAL && !clrw_c->control[CLRW_AT_OPEN] ? CLRW_UNKNOWN : CLRW_ANYWHERE;
+    object = address ? object : CLRW_NULL;
     uint newest = 0;
     for (uint slot = 0; slot < CLRW_SLOTS; slot++) {
         if (!clrw_c->slots[slot].stamp || (space != CLRW_GENERIC && space != clrw_c->slots[slot].space))
@@ -149,7 +148,7 @@ CLRW_STATIC clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, 
         if (offset < CLRW_SIZE(candidate) && clrw_c->slots[slot].stamp > newest) {
             newest = clrw_c->slots[slot].stamp;
             object = candidate;
-        } else if (offset == CLRW_SIZE(candidate) && !newest && space == CLRW_GLOBAL) {
+        } else if (offset == CLRW_SIZE(candidate) && address && !newest && space == CLRW_GLOBAL) {
             object = candidate;
         }
     }
@@ -160,12 +159,13 @@ CLRW_STATIC clrw_object clrw_resolve(CLRW_C, clrw_object object, ulong address, 
 #define CLRW_RESOLVE(object, address, space) (object)
 #endif
 
-/* A pointer as it is logged: its object above its offset. */
+/* A pointer as it is logged: its object above its offset. On many devices, local and private memory
+ * start at address 0, so that alone does not make it null. */
 CLRW_FUNCTION size_t clrw_pointer(CLRW_C, clrw_object object, ulong address, uint space)
 {
-    if (!address)
-        return 0;
     object = CLRW_RESOLVE(object, address, space);
+    if (!address && !CLRW_SIZE(object))
+        return 0;
     uint bits = 6 * sizeof(size_t);
     long offset = (long)(address - object.x);
     if (CLRW_ID(object) == 1 || (ulong)CLRW_ID(object) >> bits / 3 || (ulong)(offset + (1L << (bits - 1))) >> bits)
