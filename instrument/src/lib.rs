@@ -68,6 +68,8 @@ pub enum Error {
 pub enum Backend {
     /// They log some work-groups.
     Log,
+    /// The same, for logs that take several runs.
+    PagedLog,
     /// They find the work-items that write some bytes.
     Writers,
     /// They keep one expression's values in every work-item.

@@ -25,7 +25,13 @@ pub(crate) struct Field {
 
 pub(crate) fn pack_record(fields: Vec<Field>, level: i32) -> Result<Vec<u8>> {
     let record = rkyv::to_bytes::<rancor::Error>(&fields).map_err(std::io::Error::other)?;
-    Ok(zstd::bulk::compress(&record, level)?)
+    thread_local! {
+        static PACKER: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default();
+    }
+    PACKER.with_borrow_mut(|zstd| {
+        zstd.set_compression_level(level)?;
+        Ok(zstd.compress(&record)?)
+    })
 }
 
 /// Validates a record and hands its fields, by tag, to `read`.

@@ -188,9 +188,17 @@ impl Writer {
 
     /// Stores `bytes`.
     pub fn store(&mut self, bytes: &[u8]) -> Result<Blob> {
-        let blob = Blob::cut(bytes, ChunkHash::of);
-        self.store_chunks(blob.chunks().iter().copied().zip(bytes.chunks(CHUNK_BYTES)))?;
-        Ok(blob)
+        Ok(self.store_all([bytes])?.swap_remove(0))
+    }
+
+    /// Stores several runs of bytes, packing them together.
+    pub fn store_all<'a>(&mut self, all: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<Blob>> {
+        let blobs: Vec<_> =
+            all.into_iter().map(|bytes| (Blob::cut(bytes, ChunkHash::of), bytes)).collect();
+        self.store_chunks(blobs.iter().flat_map(|(blob, bytes)| {
+            blob.chunks().iter().copied().zip(bytes.chunks(CHUNK_BYTES))
+        }))?;
+        Ok(blobs.into_iter().map(|own| own.0).collect())
     }
 
     /// Like [`Self::store`], but a chunk that one of the `known` traces has is not packed again.

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use std::mem::take;
 
-/// A tile holds about this many words, which bounds the time to reach any step.
+/// A page holds about this many words, and a tile of short work-items twice as many, which bounds the time to reach any step.
 const TILE_WORDS: usize = 1 << 16;
 
 /// A recap has the accesses to shared memory among this many of the last records.
@@ -60,7 +60,11 @@ impl<'a> Tiler<'a> {
                     cut.pieces.push(rest);
                 }
                 _ => {
-                    room = if first_step == 0 { TILE_WORDS.saturating_sub(rest.len()) } else { 0 };
+                    room = if first_step == 0 {
+                        (2 * TILE_WORDS).saturating_sub(rest.len())
+                    } else {
+                        0
+                    };
                     cuts.push(Cut { first, first_step, recap, pieces: vec![rest] });
                 }
             }
@@ -68,9 +72,11 @@ impl<'a> Tiler<'a> {
         for batch in cuts.chunks(256) {
             let packed =
                 batch.par_iter().map(|cut| pack(self.table, &self.lengths, self.inputs, cut));
-            for (tile, data) in packed.collect::<Result<Vec<_>>>()? {
-                self.tiles.push(Tile { data: writer.store(&data)?, ..tile });
-            }
+            let packed = packed.collect::<Result<Vec<_>>>()?;
+            let blobs = writer.store_all(packed.iter().map(|own| &own.1[..]))?;
+            self.tiles.extend(
+                packed.into_iter().zip(blobs).map(|((tile, _), data)| Tile { data, ..tile }),
+            );
         }
         Ok(left)
     }

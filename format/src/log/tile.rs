@@ -64,6 +64,41 @@ pub(super) struct Cut<'w> {
     pub pieces: Vec<&'w [u32]>,
 }
 
+/// Where one work-item's records lie. Its neighbour most often took the same path, and checking
+/// that is several times faster than finding its records one after another.
+#[derive(Default)]
+struct Path {
+    words: usize,
+    starts: Vec<u32>,
+    first_words: Vec<u32>,
+    /// The sites that have records with values, and where each site's lie.
+    sites: Vec<usize>,
+    starts_of: Vec<Vec<u32>>,
+}
+
+impl Path {
+    fn follow(&mut self, lengths: &Lengths, piece: &[u32]) {
+        let mut known = self.starts.iter().zip(&self.first_words);
+        if self.words == piece.len() && known.all(|(&at, &word)| piece[at as usize] == word) {
+            return;
+        }
+        self.starts_of.resize(lengths.0.len(), Vec::new());
+        self.sites.drain(..).for_each(|site| self.starts_of[site].clear());
+        self.starts.clear();
+        self.first_words.clear();
+        self.words = piece.len();
+        for (at, record) in lengths.records(piece) {
+            self.starts.push(at as u32);
+            self.first_words.push(piece[at]);
+            if !record.words.is_empty() {
+                let starts = &mut self.starts_of[record.site.0 as usize];
+                self.sites.extend(starts.is_empty().then_some(record.site.0 as usize));
+                starts.push(at as u32);
+            }
+        }
+    }
+}
+
 /// XORs the values in a load site's `rows` with the input that they were loaded from.
 fn mask_loads(
     table: &Table,
@@ -73,15 +108,19 @@ fn mask_loads(
     width: usize,
 ) {
     let parts: Vec<_> = table.parts(layout).collect();
-    let is_word = parts == [(0..4, 0)];
-    for row in rows.chunks_exact_mut(width) {
-        let input = inputs.get((row[0] >> super::SITE_BITS) as usize).copied().unwrap_or_default();
-        let input = input.get(table.split_offset(&row[1..]).0 as usize..).unwrap_or_default();
-        let value = &mut row[1 + table.offset_words as usize..];
-        if let (true, Some(word)) = (is_word, input.first_chunk()) {
-            value[0] ^= u32::from_le_bytes(*word);
-            continue;
+    let input_of =
+        |first: u32| inputs.get((first >> super::SITE_BITS) as usize).copied().unwrap_or_default();
+    if parts == [(0..4, 0)] && width == 3 {
+        for [first, offset, value] in rows.as_chunks_mut().0 {
+            let word = input_of(*first).get(*offset as usize..).and_then(<[u8]>::first_chunk);
+            *value ^= word.map_or(0, |word| u32::from_le_bytes(*word));
         }
+        return;
+    }
+    for row in rows.chunks_exact_mut(width) {
+        let input =
+            input_of(row[0]).get(table.split_offset(&row[1..]).0 as usize..).unwrap_or_default();
+        let value = &mut row[1 + table.offset_words as usize..];
         for (part, shift) in &parts {
             let bytes = bytemuck::cast_slice_mut::<_, u8>(value)[part.clone()].iter_mut();
             bytes.zip(input.iter().skip(*shift as usize)).for_each(|(byte, input)| *byte ^= input);
@@ -96,26 +135,29 @@ pub(super) fn pack(
     inputs: &[&[u8]],
     cut: &Cut,
 ) -> Result<(Tile, Vec<u8>)> {
-    let (mut counts, mut first_words) = (vec![0; cut.pieces.len()], Vec::new());
+    let words = cut.recap.len() + cut.pieces.iter().map(|piece| piece.len()).sum::<usize>();
+    let (mut counts, mut first_words) = (vec![0; cut.pieces.len()], Vec::with_capacity(words));
     // For each site, its whole records.
     let mut sites = vec![Vec::new(); lengths.0.len()];
-    let mut recapped = 0;
+    let (mut recapped, mut path) = (0, Path::default());
     for (at, piece) in std::iter::once(&cut.recap[..]).chain(cut.pieces.iter().copied()).enumerate()
     {
-        let before = first_words.len();
-        for (start, record) in lengths.records(piece) {
-            first_words.push(piece[start]);
-            let rows: &mut Vec<u32> = &mut sites[record.site.0 as usize];
-            match *record.words {
-                [] => {}
-                [a] => rows.extend([piece[start], a]),
-                [a, b] => rows.extend([piece[start], a, b]),
-                _ => rows.extend(&piece[start..=start + record.words.len()]),
+        path.follow(lengths, piece);
+        first_words.extend(&path.first_words);
+        for (site, starts) in path.sites.iter().map(|&site| (site, &path.starts_of[site])) {
+            let (rows, width): (&mut Vec<u32>, _) = (&mut sites[site], 1 + lengths.0[site]);
+            rows.reserve(
+                width * starts.len() * if rows.is_empty() { words / piece.len() } else { 1 },
+            );
+            let starts = starts.iter().map(|&start| start as usize);
+            match width {
+                2 => rows.extend(starts.flat_map(|at| [piece[at], piece[at + 1]])),
+                3 => rows.extend(starts.flat_map(|at| [piece[at], piece[at + 1], piece[at + 2]])),
+                _ => starts.for_each(|at| rows.extend(&piece[at..at + width])),
             }
         }
-        let records = first_words.len() - before;
-        counts[at.saturating_sub(1)] += records as u32;
-        recapped += if at == 0 { piece.len() - records } else { 0 };
+        counts[at.saturating_sub(1)] += path.starts.len() as u32;
+        recapped += if at == 0 { piece.len() - path.starts.len() } else { 0 };
     }
     let mut fields = vec![
         Field { tag: COUNTS, bytes: planes(&counts) },
@@ -145,11 +187,10 @@ pub(super) fn pack(
         let count = rows.len() / width;
         let mut bytes = vec![0; 4 * count * (width - 1)];
         for (column, planes) in (1..).zip(bytes.chunks_exact_mut(4 * count)) {
-            let mut previous = 0u32;
             deltas.clear();
-            deltas.extend(rows.chunks_exact(width).map(|row| {
-                row[column].wrapping_sub(std::mem::replace(&mut previous, row[column]))
-            }));
+            deltas.push(rows[column]);
+            let pairs = rows.chunks_exact(width).zip(rows[width..].chunks_exact(width));
+            deltas.extend(pairs.map(|(before, row)| row[column].wrapping_sub(before[column])));
             split_planes(bytemuck::cast_slice(&deltas), planes);
         }
         values += bytes.len() / 4;

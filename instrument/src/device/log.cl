@@ -1,11 +1,20 @@
 /* The back end that logs some work-groups. Each of their work-items has a part of the control
  * buffer to itself, for one window of its records. It counts and sums all of them, so the host
- * learns how much room it needs, and whether two runs agree. */
+ * learns how much room it needs, and whether two runs agree.
+ *
+ * Without CLRW_PAGED, a window starts at the first record and there is no sum. That keeps the hooks
+ * small enough for compilers to make a copy of each loop without them, for the other groups. */
+
+#if CLRW_PAGED
+#define CLRW_COUNT ulong
+#else
+#define CLRW_COUNT uint
+#endif
 
 #define CLRW_STATE                                                                      \
     __global uint *log;                                                                 \
     /* Words from the start of the window; before it, this wraps around. */             \
-    ulong logged;                                                                       \
+    CLRW_COUNT logged;                                                                  \
     uint room, sum;
 
 /* HOOKS */
@@ -48,9 +57,13 @@ CLRW_FUNCTION void clrw_end(CLRW_C)
 /* Where the next `count` words go. There is slack after each part for the longest single write. */
 CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count, uint digest)
 {
-    __global uint *words = clrw_c->log + min(clrw_c->logged, (ulong)clrw_c->room);
+    __global uint *words = clrw_c->log + min(clrw_c->logged, (CLRW_COUNT)clrw_c->room);
+#if CLRW_PAGED
     clrw_c->logged += count;
     clrw_c->sum = clrw_c->sum * 33 + digest;
+#else
+    clrw_c->logged = min(clrw_c->logged, 0xffff0000U) + count;
+#endif
     return words;
 }
 

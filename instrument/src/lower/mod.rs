@@ -199,11 +199,12 @@ impl<'a> Lowerer<'a> {
         };
         let source = format!(
             "{}#define CLRW_SLOTS {}\n#define CLRW_ARENA {}\n#define CLRW_OFFSET_WORDS {}\n\
-             #define CLRW_SITE_BITS {SITE_BITS}\n#define CLRW_LISTED {LISTED_ITEMS}\n{}{}\n{code}",
+             #define CLRW_SITE_BITS {SITE_BITS}\n#define CLRW_LISTED {LISTED_ITEMS}\n#define CLRW_PAGED {}\n{}{}\n{code}",
             control::positions(self.arguments.len()),
             if looks_up { self.slots.max(1) } else { 0 },
             self.arena_bytes,
             self.table.offset_words,
+            u8::from(*self.request.backend == Backend::PagedLog),
             probe_macros.unwrap_or_default(),
             backend.replace("/* HOOKS */", &[include_str!("../device/hooks.cl"), shared].concat()),
         );

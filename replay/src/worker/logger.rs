@@ -10,6 +10,7 @@ use clrewind_format::{commas, number_in, position_in, volume};
 use clrewind_instrument::Backend;
 use clrewind_instrument::control::{Logging, Window};
 use std::ops::Range;
+use std::rc::Rc;
 use std::time::Instant;
 
 /// The words of the first try, the most that any run gets, and the most in one work-group's log.
@@ -31,7 +32,7 @@ pub struct Records {
 struct Logger<'l, 't, 'a> {
     trial: &'l mut Trial<'t, 'a>,
     book: &'l mut Logbook,
-    variant: &'l Variant,
+    variant: Rc<Variant>,
     /// The work-items of a whole group.
     items: usize,
     /// The most words that one run gets.
@@ -65,7 +66,7 @@ pub fn log(trial: &mut Trial, book: &mut Logbook, focus: Focus) -> Result<()> {
         }
     };
     let most = RUN_WORDS.min(trial.bench.most_bytes() / 4);
-    let mut logger = Logger { trial, book, variant: &variant, items: items as usize, most };
+    let mut logger = Logger { trial, book, variant, items: items as usize, most };
     if focus == Focus::All {
         let batch = (RUN_ITEMS / items).max(1);
         return (0..volume(groups)).step_by(batch as usize).try_for_each(|first| {
@@ -106,7 +107,7 @@ impl Logger<'_, '_, '_> {
         let doing = format!("logging work-group {first} of dispatch {}{detail}", bench.state.id);
         let header = bench.header(self.trial.machine.history)?;
         let mut run = Logging::new(header, groups, self.items as u32, windows);
-        self.trial.run(self.variant, &mut run.header, doing)?;
+        self.trial.run(&self.variant, &mut run.header, doing)?;
         Ok(run)
     }
 
@@ -172,7 +173,15 @@ impl Logger<'_, '_, '_> {
 
     /// Takes one work-group's log a window at a time. Returns false if two runs disagree.
     fn in_pages(&mut self, group: Range<u64>, needs: &[u64], wanted: usize) -> Result<bool> {
-        let (quotas, variant) = (share_out(needs, wanted, LOG_WORDS), self.variant);
+        let Trial { bench, machine, compiler, .. } = self.trial;
+        self.variant = bench.variant(machine, compiler, &Backend::PagedLog)?;
+        let variant = &self.variant.clone();
+        // The first try counts in 32 bits.
+        let needs: Vec<_> = match needs.iter().any(|&need| need >= 0xffff_0000) {
+            true => self.first_try(group.clone())?.needs().collect(),
+            false => needs.to_vec(),
+        };
+        let quotas = share_out(&needs, wanted, LOG_WORDS);
         let inputs: Vec<_> =
             self.book.inputs(self.trial, variant).into_iter().map(<[u8]>::to_vec).collect();
         let inputs: Vec<_> = inputs.iter().map(Vec::as_slice).collect();
@@ -220,7 +229,7 @@ impl Logger<'_, '_, '_> {
 
     fn store(&mut self, groups: Range<u64>, run: &Logging, remark: Option<&str>) -> Result<()> {
         let (started, range) = (Instant::now(), self.trial.bench.range);
-        let inputs = self.book.inputs(self.trial, self.variant);
+        let inputs = self.book.inputs(self.trial, &self.variant);
         let records = self.trial.bench.control(&run.header, |bytes| {
             let store = |(group, first): (u64, usize)| {
                 let own = first
@@ -241,11 +250,11 @@ impl Logger<'_, '_, '_> {
     fn close(&mut self, records: Vec<Records>, run: &Logging, remark: Option<&str>) -> Result<()> {
         let idle =
             Logging::new(self.trial.bench.header(self.trial.machine.history)?, 0..0, 0, Vec::new());
-        let mut verdict = self.trial.judge(self.variant, &run.header, Some(idle.header))?;
+        let mut verdict = self.trial.judge(&self.variant, &run.header, Some(idle.header))?;
         verdict.remarks.extend(remark.map(str::to_owned));
         let started = Instant::now();
         let is_rationed = run.header.halted() && self.trial.bench.setup.budget.is_some();
-        self.book.add(self.trial, self.variant, &verdict, records, is_rationed)?;
+        self.book.add(self.trial, &self.variant, &verdict, records, is_rationed)?;
         self.trial.timing.store += started.elapsed().as_secs_f64();
         Ok(())
     }
