@@ -1,6 +1,7 @@
 //! The command line.
 
 use crate::commands;
+use crate::output::quoted;
 use clap::{Args, Parser, Subcommand};
 use clrewind_format::parse_triple;
 use clrewind_replay::DeviceChoice;
@@ -10,7 +11,7 @@ const EXAMPLES: &str =
     "Record an OpenCL program, then step backward and forward through its kernels.
 
   clrewind record -o run.cltrace -- ./my_program
-  clrewind dispatches run.cltrace
+  clrewind check run.cltrace
   clrewind debug run.cltrace --kernel sobel --item 100,37
   clrewind log run.cltrace --kernel sobel --item 100,37    # now it steps on any machine";
 
@@ -44,6 +45,8 @@ pub enum Command {
     Log(commands::log::Options),
     /// Evaluate one expression at a line in every work-item
     Probe(commands::probe::Options),
+    /// Find memory, race, barrier, initialisation and NaN faults, on the real device
+    Check(commands::check::Options),
 }
 
 /// Which dispatch a command is about.
@@ -101,6 +104,34 @@ pub struct How {
     pub edited: Edited,
     #[command(flatten)]
     pub place: Where,
+}
+
+/// One dispatch, or a range of them.
+pub fn dispatches(text: &str) -> Result<std::ops::RangeInclusive<u64>, &'static str> {
+    let (first, last) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
+    let last = if last.is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
+    let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or("it is a number, or the first and the last, such as 3..9")
+}
+
+impl How {
+    /// The same as flags, each after a space.
+    pub fn flags(&self) -> String {
+        let Edited { source, options } = &self.edited;
+        let local = self.local.map(|local| format!(" --local {}", clrewind_format::commas(&local)));
+        let others = [
+            self.budget.map(|budget| format!(" --budget {budget}")),
+            options.as_ref().map(|options| format!(" --options={}", quoted(options))),
+            self.place
+                .device
+                .as_ref()
+                .map(|device| format!(" --device {}", quoted(&device.to_string()))),
+        ];
+        let sources = source.iter().map(|path| format!(" --source {}", quoted(path)));
+        local.into_iter().chain(others.into_iter().flatten()).chain(sources).collect()
+    }
 }
 
 pub fn ids(text: &str) -> Result<[u64; 3], String> {

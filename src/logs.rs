@@ -28,7 +28,9 @@ pub struct Logs {
     /// The files of the cache that have been used and not saved. They stay readable if it drops them.
     unsaved: Vec<(PathBuf, Rc<Trace>)>,
     replayer: Option<Replayer>,
-    meter: Meter,
+    pub meter: Meter,
+    /// Whether the command is one whose job it is to run the trace, whoever recorded it.
+    pub may_run: bool,
 }
 
 fn fits(log: &Log, dispatch: DispatchId, focus: Focus) -> bool {
@@ -59,6 +61,7 @@ fn flags_for(query: &Query) -> String {
         Query::Writers { argument, span } => {
             format!("--writers {argument}:{}..{}", span.start, span.end)
         }
+        Query::Findings { item } => format!("--item {} --findings", commas(item)),
         Query::Probe { place, expression, condition } => {
             let condition =
                 (!condition.is_empty()).then(|| format!(" --where={}", quoted(condition)));
@@ -75,7 +78,16 @@ fn flags_for(query: &Query) -> String {
 impl Logs {
     pub fn new(opened: Opened, how: How) -> Result<Logs> {
         let (edit, (unsaved, replayer, meter)) = (how.edited.read()?, Default::default());
-        let mut logs = Logs { opened, how, edit, stored: Vec::new(), unsaved, replayer, meter };
+        let mut logs = Logs {
+            opened,
+            how,
+            edit,
+            stored: Vec::new(),
+            unsaved,
+            replayer,
+            meter,
+            may_run: false,
+        };
         if logs.is_usual() {
             logs.stored = all_in(&logs.opened.trace).into_iter().map(Rc::new).collect();
         }
@@ -95,7 +107,7 @@ impl Logs {
         ))
     }
 
-    fn setup(&self, dispatch: DispatchId) -> Setup {
+    pub fn setup(&self, dispatch: DispatchId) -> Setup {
         Setup {
             dispatch: dispatch.0,
             local: self.how.local,
@@ -223,7 +235,7 @@ impl Logs {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let store = self.opened.command("log", flags);
-        if self.replayer.is_none() && !self.opened.may_run(&self.how.place) {
+        if self.replayer.is_none() && !self.may_run && !self.opened.may_run(&self.how.place) {
             bail!(Error::Offline(format!(
                 "the trace has no {what}, and it was not recorded here, so its kernels do not run unasked{}\n\
                  help: if you trust it, `{store}` runs it and stores that; `--device` here runs it too",

@@ -3,6 +3,7 @@
 
 mod cli;
 mod commands;
+mod findings;
 mod folders;
 mod heat;
 mod logs;
@@ -38,6 +39,7 @@ fn run() -> anyhow::Result<u8> {
         Command::Debug(args) => commands::debug::run(args),
         Command::Log(args) => commands::log::run(args),
         Command::Probe(args) => commands::probe::run(args),
+        Command::Check(args) => commands::check::run(args),
     }
 }
 

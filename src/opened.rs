@@ -101,6 +101,23 @@ pub fn matching<'s>(
     }
 }
 
+/// The dispatches in these ranges, or with none all, that run this kernel, or any.
+pub fn among<'s>(
+    history: &History,
+    survey: &'s Survey,
+    ranges: &[std::ops::RangeInclusive<u64>],
+    kernel: &Option<String>,
+) -> Result<Vec<&'s DispatchState>> {
+    ranges.iter().try_for_each(|range| survey.dispatch(DispatchId(*range.start())).map(drop))?;
+    let mut all = matching(history, survey, &Which { dispatch: None, kernel: kernel.clone() })?;
+    all.retain(|state| ranges.is_empty() || ranges.iter().any(|range| range.contains(&state.id.0)));
+    if all.is_empty() && !ranges.is_empty() {
+        bail!("none of those dispatches runs that kernel")
+    } else {
+        Ok(all)
+    }
+}
+
 /// The dispatch that failed, else the first, of those that `which` allows.
 pub fn choose(history: &History, survey: &Survey, which: &Which) -> Result<DispatchState> {
     let found = matching(history, survey, which)?;

@@ -78,6 +78,15 @@ pub fn count(number: u64, noun: &str) -> String {
     )
 }
 
+/// Rising numbers, with runs joined: `0..3,7`.
+pub fn ranges(numbers: impl IntoIterator<Item = u64>) -> String {
+    let numbers = Vec::from_iter(numbers);
+    let run = |run: &[u64]| {
+        if let [first, .., last] = run { format!("{first}..{last}") } else { run[0].to_string() }
+    };
+    Vec::from_iter(numbers.chunk_by(|a, b| a + 1 == *b).map(run)).join(",")
+}
+
 /// A word as it would be typed in a shell.
 pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
     let word = word.as_ref().to_string_lossy();

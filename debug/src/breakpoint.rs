@@ -17,6 +17,8 @@ pub enum Kind {
     Call,
     /// On changes to an expression.
     Watch,
+    /// On what a check finds.
+    Findings,
 }
 
 /// A breakpoint as the user gave it. It is bound anew to each kernel that is opened.
@@ -48,7 +50,7 @@ impl Breakpoint {
         let condition = self.condition.as_deref();
         match self.kind {
             Kind::Watch => self.watch = Some(Watch::new(inside, &self.place, condition)?),
-            Kind::Call => {}
+            Kind::Call | Kind::Findings => {}
             Kind::Kernel if inside.table().functions[0].name != self.place => {}
             _ => {
                 self.bound = Some(

@@ -6,7 +6,7 @@ use crate::page::{Page, Records, Step};
 use crate::taint::Taint;
 use crate::{Found, Result};
 use clrewind_format::log::*;
-use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash, Error, Trace, commas, position_in, volume};
+use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash, Error, Trace, commas, volume};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -189,16 +189,7 @@ impl Group {
 
     /// The `size` bytes at `pointer`, as an expression would name them.
     pub fn spell(&self, pointer: Pointer, size: u64) -> String {
-        let Some(extent) = self.extent(pointer.object) else {
-            return self.table.spell(pointer, size);
-        };
-        let (at, used) =
-            (position_in(extent, pointer.offset as u64), if extent[2] > 1 { 3 } else { 2 });
-        format!(
-            "pixel({}, {})",
-            self.table[pointer.object].name,
-            commas(&at[..used]).replace(',', ", ")
-        )
+        self.table.spell_in(pointer, size, self.extent(pointer.object))
     }
 
     /// One byte of a stored buffer.

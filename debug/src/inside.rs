@@ -201,34 +201,12 @@ impl Inside {
                 return "the work-item runs out of budget here, in a loop that may be endless"
                     .to_owned();
             };
-            let access = format!("{} of {size} bytes", if load { "a load" } else { "a store" });
-            let Some((_, span)) = group.home(object) else {
-                let pointer = if object == ObjectId::NULL {
-                    "a null pointer"
-                } else {
-                    "a pointer to no object"
-                };
-                return format!("{access} through {pointer}");
-            };
-            let (variable, bytes) = (&table[object], span.end - span.start);
-            if let Some(extent) = group.extent(object) {
-                let extent = clrewind_format::commas(&extent).replace(',', "x");
-                return format!(
-                    "a pixel is written outside `{}`, which has {extent} of them",
-                    variable.name
-                );
-            }
-            let element = match (variable.role, &table[variable.ty].shape) {
-                (Role::Argument(_), _) => table[variable.ty].size,
-                (_, Shape::Array { element, .. }) => table[*element].size,
-                _ => 0,
-            };
-            let count = bytes.checked_div(element).map(|count| format!("{count} elements, "));
-            format!(
-                "{access} at {} is outside `{}`, which has {}{bytes} bytes",
-                group.spell(Pointer { object, offset }, size),
-                variable.name,
-                count.unwrap_or_default()
+            let bytes = || group.home(object).map(|(_, span)| Extent::Bytes(span.end - span.start));
+            table.describe_outside(
+                Pointer { object, offset },
+                size,
+                load,
+                group.extent(object).map(Extent::Pixels).or_else(bytes),
             )
         };
         self.spot.page.faults_at(self.spot.index).take(8).map(describe).collect()

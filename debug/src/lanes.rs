@@ -165,3 +165,13 @@ impl Inside {
         (0..here.group.items()).map(lane).collect()
     }
 }
+
+/// Work-items by local linear id, in runs: `0-3, 8`.
+pub fn runs(items: &[u32], name: impl Fn(u32) -> String) -> String {
+    let runs = items.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{} to {}", name(*first), name(*last)),
+        _ => name(run[0]),
+    });
+    let runs: Vec<_> = runs.take(7).collect();
+    runs[..runs.len().min(6)].join("; ") + if runs.len() > 6 { "; ..." } else { "" }
+}

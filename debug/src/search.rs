@@ -7,15 +7,11 @@ use crate::group::Group;
 use crate::spot::Spot;
 use crate::{Direction, Error, LogSource, Result, Session, Shown, invalid};
 use clrewind_format::log::*;
-use clrewind_format::{DispatchId, NdRange, commas, number_in, volume};
+use clrewind_format::{DispatchId, commas, volume};
 use rustc_hash::FxHashSet;
 
 /// A probe's first value in each work-item, and each one's marks.
 pub type Sampled = [Vec<u8>; 2];
-
-fn number_of(range: &NdRange, item: [u64; 3]) -> u64 {
-    number_in(range.global, [0, 1, 2].map(|d| item[d].wrapping_sub(range.offset[d])))
-}
 
 /// Answers `query` from the logs that the trace holds; none if they do not tell.
 pub fn search_stored(
@@ -41,6 +37,7 @@ pub fn search_stored(
         remarks,
         hits: Hits::default(),
         subject: None,
+        sightings: Vec::new(),
     };
     let mut groups = logs.into_iter().map(|found| Group::new(found, source.interrupt()));
     match query {
@@ -53,7 +50,7 @@ pub fn search_stored(
                     search.hits.items.extend(
                         writes
                             .iter()
-                            .map(|write| number_of(&range, group.log.item_at(write.mark.item))),
+                            .map(|write| range.number_of(group.log.item_at(write.mark.item))),
                     );
                     search.hits.items.dedup();
                 }
@@ -61,6 +58,7 @@ pub fn search_stored(
             search.hits.count = search.hits.items.len() as u64;
             Ok((is_whole || search.hits.count > 0).then(|| (search, Sampled::default())))
         }
+        Query::Findings { .. } => Ok(None),
         Query::Probe { .. } if !is_whole => Ok(None),
         Query::Probe { place, expression, condition } => {
             let mut probe = Probe { items: volume(range.global) as usize, ..Probe::default() };
@@ -112,7 +110,7 @@ impl Probe {
         for item in 0..group.items() {
             let (mut spot, at) = (
                 Spot::start(group, item)?,
-                number_of(&group.log.range, group.log.item_at(item)) as usize,
+                group.log.range.number_of(group.log.item_at(item)) as usize,
             );
             while spot.advance(Direction::Forward)? {
                 if !bound.is_at(&spot) {
@@ -326,7 +324,7 @@ pub enum Pick {
 }
 
 impl Session<'_> {
-    fn search(&mut self, dispatch: DispatchId, query: &Query) -> Result<Search> {
+    pub(crate) fn search(&mut self, dispatch: DispatchId, query: &Query) -> Result<Search> {
         match self.source.search(dispatch, query) {
             Err(offline @ Error::Offline(_)) => {
                 Ok(search_stored(&mut *self.source, dispatch, query)?.ok_or(offline)?.0)

@@ -49,6 +49,7 @@ pub struct Session<'a> {
     pub(crate) operands: Vec<Operand>,
     /// What the user should know about the last move.
     pub(crate) notes: Vec<String>,
+    pub(crate) caught: crate::finding::Caught,
 }
 
 fn load(source: &mut dyn LogSource, dispatch: DispatchId, item: Option<[u64; 3]>) -> Result<Spot> {
@@ -84,8 +85,18 @@ impl<'a> Session<'a> {
             }
             spot => Position::Inside(Inside::new(spot?).into()),
         };
-        let (breakpoints, last_number, operands) = Default::default();
-        Ok(Session { source, run, position, breakpoints, last_number, item, operands, notes })
+        let (breakpoints, last_number, operands, caught) = Default::default();
+        Ok(Session {
+            source,
+            run,
+            position,
+            breakpoints,
+            last_number,
+            item,
+            operands,
+            notes,
+            caught,
+        })
     }
 
     /// What the user should know about the last move. It is told only once.
@@ -262,6 +273,13 @@ impl<'a> Session<'a> {
         let (number, statement) =
             (breakpoint.number, breakpoint.bound.as_ref().map(|bound| bound.statements[0]));
         Ok((number, self.inside().ok().zip(statement).map(|(inside, id)| inside.table()[id].line)))
+    }
+
+    /// Stops at whatever a check finds in the current work-item. Returns the catchpoint's number.
+    pub fn add_catchpoint(&mut self) -> Result<u32> {
+        let number = self.add(Kind::Findings, "findings", None, false)?.number;
+        self.catch_findings().inspect_err(|_| _ = self.breakpoints.pop())?;
+        Ok(number)
     }
 
     /// Stops wherever `expression` changes. Returns the watchpoint's number.

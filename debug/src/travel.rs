@@ -39,6 +39,8 @@ pub enum Reason {
     Watchpoint(u32),
     /// Before an access outside its object, or where the budget ran out.
     Fault,
+    /// At a statement in which a check finds a fault.
+    Finding,
     /// At the kernel's entry.
     Start,
     /// At the work-item's end.
@@ -53,6 +55,7 @@ impl Reason {
             Reason::Breakpoint(_) => "breakpoint",
             Reason::Watchpoint(_) => "watchpoint",
             Reason::Fault => "fault",
+            Reason::Finding => "finding",
             Reason::Start => "start",
             Reason::End => "end",
         }
@@ -119,13 +122,15 @@ impl Session<'_> {
 
     /// Moves inside one work-item, and from there to another's write. None if that does not stop it.
     fn leg(&mut self, motion: Motion, direction: Direction) -> Result<Option<Reason>> {
+        self.catch_findings()?;
         let inside = self.inside_mut()?;
         let skipped =
             std::mem::take(&mut inside.frame) as i64 + i64::from(motion == Motion::Finish);
         let mut depth = i64::from(inside.spot.step().depth) - skipped;
         let foreign =
             if motion == Motion::Continue { self.foreign_write(direction)? } else { None };
-        let Session { position: Position::Inside(inside), breakpoints, notes, .. } = self else {
+        let Session { position: Position::Inside(inside), breakpoints, notes, caught, .. } = self
+        else {
             return Ok(None);
         };
         let mut active: Vec<_> = breakpoints.iter_mut().filter(|own| own.is_enabled).collect();
@@ -154,6 +159,16 @@ impl Session<'_> {
             if standing == Reason::Fault {
                 return Ok(Some(standing));
             }
+            if caught.stops.iter().any(|own| own.0 == inside.spot.number()) {
+                notes.extend(
+                    caught
+                        .stops
+                        .iter()
+                        .filter(|own| own.0 == inside.spot.number())
+                        .map(|own| own.1.clone()),
+                );
+                return Ok(Some(Reason::Finding));
+            }
             for breakpoint in active.iter().filter(|_| standing != Reason::Start) {
                 if let Some(bound) =
                     breakpoint.bound.as_ref().filter(|bound| bound.is_at(&inside.spot))
@@ -178,6 +193,13 @@ impl Session<'_> {
             (None, Motion::Continue) => self.write_in_another_group(direction)?,
             (foreign, _) => foreign,
         };
+        self.notes.extend(
+            self.caught
+                .elsewhere
+                .iter()
+                .filter(|_| foreign.is_none() && self.caught.stops.is_empty())
+                .cloned(),
+        );
         foreign.map_or(Ok(Some(direction.limit())), |foreign| self.stop_after(foreign))
     }
 

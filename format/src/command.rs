@@ -194,6 +194,11 @@ impl NdRange {
         std::array::from_fn(|d| self.offset[d].wrapping_add(at[d]))
     }
 
+    /// The inverse of [`NdRange::item_at`].
+    pub fn number_of(&self, item: [u64; 3]) -> u64 {
+        number_in(self.global, [0, 1, 2].map(|d| item[d].wrapping_sub(self.offset[d])))
+    }
+
     /// The work-group of a global id.
     pub fn group_of(&self, item: [u64; 3]) -> [u64; 3] {
         std::array::from_fn(|d| item[d].wrapping_sub(self.offset[d]) / self.local_size()[d])

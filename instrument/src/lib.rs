@@ -74,6 +74,17 @@ pub enum Backend {
     Writers,
     /// They keep one expression's values in every work-item.
     Probe(Probe),
+    /// They look for faults in every work-item.
+    Check,
+}
+
+/// A private variable whose bytes a check keeps track of.
+#[derive(Debug, Clone)]
+struct PrivateShadow {
+    object: ObjectId,
+    /// Its words in the work-item's shadow, one for each `1 << shift` bytes.
+    words: std::ops::Range<usize>,
+    shift: u32,
 }
 
 /// What a probe looks at.
@@ -117,6 +128,7 @@ pub struct Instrumented {
     pub probed: Option<Probed>,
     /// The program's variables in global memory.
     pub statics: Statics,
+    shadows: Vec<PrivateShadow>,
 }
 
 impl Instrumented {

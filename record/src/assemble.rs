@@ -122,10 +122,12 @@ impl Assembler {
                 commands: Vec::new(),
                 written: Vec::new(),
             }),
-            // What a signal sets off can be seen by other threads before its call returns.
-            Message::Command(command @ Command { op: Op::Signal { .. }, .. }) => {
-                self.command(command)?
-            }
+            // What a signal sets off can be seen by other threads before its call returns. What the
+            // host learns in a callback belongs to no call.
+            Message::Command(
+                command @ (Command { op: Op::Signal { .. }, .. }
+                | Command { op: Op::Marker, queue: QueueId(0), blocking: true, .. }),
+            ) => self.command(command)?,
             Message::Command(command) => self
                 .innermost(thread)
                 .into_iter()

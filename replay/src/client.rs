@@ -23,6 +23,8 @@ pub struct Worker {
     channel: BufReader<unix::Channel>,
     scratch: tempfile::TempDir,
     interrupt: Arc<AtomicBool>,
+    /// What it last said that it was doing.
+    during: Progress,
 }
 
 impl Worker {
@@ -60,8 +62,15 @@ impl Worker {
             command.envs(device.variables.iter().cloned());
         }
         unix::shield(&mut command);
+        unix::widen_stacks(&mut command);
         channel.set_read_timeout(Some(POLL_PERIOD))?;
-        Ok(Worker { child: command.spawn()?, channel: BufReader::new(channel), scratch, interrupt })
+        Ok(Worker {
+            child: command.spawn()?,
+            channel: BufReader::new(channel),
+            scratch,
+            interrupt,
+            during: Progress::default(),
+        })
     }
 
     /// Waits for the reply to `request`. `patience` bounds the silence while kernels run.
@@ -71,10 +80,19 @@ impl Worker {
         patience: Option<Duration>,
         progress: &mut dyn FnMut(&Progress),
     ) -> Result<Reply, Error> {
-        let mut during = Progress { text: "starting up".into(), ..Progress::default() };
+        self.during = Progress { text: "starting up".into(), ..Progress::default() };
         let line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
         // A worker that is already dead shows below, as the end of its replies.
         _ = self.channel.get_mut().write_all(line.as_bytes());
+        self.listen(patience, progress)
+    }
+
+    /// Waits for the next reply.
+    pub fn listen(
+        &mut self,
+        patience: Option<Duration>,
+        progress: &mut dyn FnMut(&Progress),
+    ) -> Result<Reply, Error> {
         let (mut line, mut heard) = (Vec::new(), Instant::now());
         let hang = loop {
             if self.interrupt.load(Relaxed) {
@@ -88,7 +106,7 @@ impl Worker {
                     ) =>
                 {
                     let runs = matches!(
-                        during.activity,
+                        self.during.activity,
                         Activity::Queued
                             | Activity::Running { .. }
                             | Activity::Comparing
@@ -104,7 +122,7 @@ impl Worker {
                     {
                         Reply::Progress(now) => {
                             progress(&now);
-                            (during, heard) = (now, Instant::now());
+                            (self.during, heard) = (now, Instant::now());
                         }
                         Reply::Failed(reason) => return Err(Error::Refused(reason)),
                         reply => return Ok(reply),
@@ -128,7 +146,7 @@ impl Worker {
         last.reverse();
         Err(Error::Crashed {
             ending: hang.map_or(unix::ending(status), |time| Ending::Hang(time.as_secs())),
-            during,
+            during: self.during.clone(),
             output: last.join("\n"),
         })
     }

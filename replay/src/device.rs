@@ -42,6 +42,13 @@ impl std::str::FromStr for DeviceChoice {
     }
 }
 
+impl std::fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.place)?;
+        self.variables.iter().try_for_each(|(name, value)| write!(f, ",{name}={value}"))
+    }
+}
+
 impl DeviceChoice {
     /// The driver's path, if the choice is one.
     pub(crate) fn path(&self) -> Option<&Path> {

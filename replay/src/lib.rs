@@ -4,6 +4,7 @@
 //! crashes or hangs is then a result to report. [`Replayer`] is the caller's side, and [`serve`]
 //! the worker's.
 
+mod check;
 mod client;
 mod device;
 mod protocol;
@@ -11,6 +12,7 @@ mod replayer;
 mod unix;
 mod worker;
 
+pub use check::{CheckPlan, Checked, Culprit, Fault, Footprint};
 pub use client::{WORKER_ARGUMENT, list_devices};
 pub use device::{DeviceChoice, DeviceListing, FoundDevice};
 pub use protocol::{Activity, Focus, Mismatch, Outcomes, Progress, Report, Setup, Timing};

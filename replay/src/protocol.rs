@@ -1,5 +1,6 @@
 //! What the caller and the worker say to each other, as lines of JSON.
 
+use crate::check::{CheckPlan, Checked};
 use crate::device::{DeviceChoice, DeviceListing};
 use clrewind_instrument::Edit;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,8 @@ pub enum Request {
         output: PathBuf,
         crashes: Crashes,
     },
+    /// Is answered with [`Reply::Begun`] and [`Reply::Checked`] for each dispatch, before it is done.
+    Check(CheckPlan),
     /// Writes the bytes of a buffer or image to `output`.
     Rebuild {
         dispatch: u64,
@@ -56,6 +59,8 @@ pub enum Reply {
     Devices(DeviceListing),
     Report(Report),
     Timing(Timing),
+    Begun(u64),
+    Checked(Checked),
 }
 
 /// What the worker is doing.

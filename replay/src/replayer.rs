@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// How long a dispatch that never finished in the recording gets, unless the user says.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// How and where a trace is run.
 #[derive(Debug, Clone)]
@@ -55,7 +55,11 @@ impl Replayer {
         }
     }
 
-    fn ask(&mut self, request: &Request, patience: Option<Duration>) -> Result<Reply, Error> {
+    pub(crate) fn ask(
+        &mut self,
+        request: &Request,
+        patience: Option<Duration>,
+    ) -> Result<Reply, Error> {
         let Settings { worker: program, trace, device, variables, headers, timeout, interrupt } =
             self.settings.clone();
         let mut worker = match self.worker.take() {
@@ -69,6 +73,19 @@ impl Replayer {
         let reply = worker.ask(request, timeout.or(patience), &mut self.progress);
         self.worker = matches!(reply, Ok(_) | Err(Error::Refused(_))).then_some(worker);
         reply
+    }
+
+    /// The next reply to a request that has several.
+    pub(crate) fn listen(&mut self, patience: Option<Duration>) -> Result<Reply, Error> {
+        let mut worker = self.worker.take().ok_or(Error::Interrupted)?;
+        let reply = worker.listen(self.settings.timeout.or(patience), &mut self.progress);
+        self.worker = matches!(reply, Ok(_) | Err(Error::Refused(_))).then_some(worker);
+        reply
+    }
+
+    /// Ends the worker, whatever it is doing.
+    pub(crate) fn dismiss(&mut self) {
+        self.worker = None;
     }
 
     /// Replays everything, or one dispatch, and compares it with the recording. A crash or a hang

@@ -21,6 +21,29 @@ pub fn shield(command: &mut std::process::Command) {
     std::os::unix::process::CommandExt::process_group(command, 0);
 }
 
+/// A CPU driver keeps a whole work-group's private memory on one thread's stack, and hooks add to
+/// that. Threads get the size that the process started with.
+pub fn widen_stacks(command: &mut std::process::Command) {
+    const STACK_BYTES: libc::rlim_t = 256 << 20;
+    let widen = || {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        #[allow(unsafe_code)]
+        // SAFETY: both take a pointer to a whole `rlimit`.
+        unsafe {
+            if libc::getrlimit(libc::RLIMIT_STACK, &mut limit) == 0 {
+                limit.rlim_cur = STACK_BYTES.min(limit.rlim_max);
+                libc::setrlimit(libc::RLIMIT_STACK, &limit);
+            }
+        }
+        Ok(())
+    };
+    #[allow(unsafe_code)]
+    // SAFETY: between fork and exec it makes only those two system calls.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, widen)
+    };
+}
+
 /// The worker's end.
 pub fn own_channel() -> io::Result<Channel> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())

@@ -6,7 +6,7 @@ use crate::cli::{self, How, Which};
 use crate::logs::Logs;
 use crate::opened::{self, Opened};
 use crate::output::{Out, count};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clrewind_debug::LogSource;
 use clrewind_format::history::{DispatchState, History, Survey};
 use clrewind_format::log::{Log, Outcome, Query};
@@ -26,7 +26,7 @@ pub struct Options {
     /// The trace; the log is appended to it
     trace: PathBuf,
     /// The dispatches, such as 3, 3,7 or 3..9 [default: the one that failed, else the first]
-    #[arg(long, value_name = "N[..M]", value_delimiter = ',', value_parser = dispatches)]
+    #[arg(long, value_name = "N[..M]", value_delimiter = ',', value_parser = cli::dispatches)]
     dispatch: Vec<RangeInclusive<u64>>,
     /// A dispatch of this kernel; with --dispatch, only those of this kernel
     #[arg(long, value_name = "NAME")]
@@ -44,6 +44,9 @@ pub struct Options {
     /// Also who writes these bytes or pixels of the argument with that index, as `why` asks
     #[arg(long, value_name = "INDEX:START..END", value_parser = writers)]
     writers: Vec<Query>,
+    /// Also what a check finds in each --item, as `catch findings` asks
+    #[arg(long, requires = "item")]
+    findings: bool,
     #[command(flatten)]
     question: Option<Question>,
     #[command(flatten)]
@@ -51,15 +54,6 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-fn dispatches(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
-    let (first, last) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
-    let last = if last.is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
-    let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
-    range
-        .filter(|range| !range.is_empty())
-        .ok_or("it is a number, or the first and the last, such as 3..9")
 }
 
 fn writers(text: &str) -> Result<Query, &'static str> {
@@ -81,20 +75,10 @@ fn chosen(history: &History, survey: &Survey, options: &Options) -> Result<Vec<D
         [only] if only.start() == only.end() => {
             Ok(vec![opened::choose(history, survey, &which(Some(*only.start())))?])
         }
-        ranges => {
-            ranges
-                .iter()
-                .try_for_each(|range| survey.dispatch(DispatchId(*range.start())).map(drop))?;
-            let all = opened::matching(history, survey, &which(None))?.into_iter().copied();
-            let all: Vec<_> = all
-                .filter(|state| ranges.iter().any(|range| range.contains(&state.id.0)))
-                .collect();
-            if all.is_empty() {
-                bail!("none of those dispatches runs that kernel")
-            } else {
-                Ok(all)
-            }
-        }
+        ranges => Ok(opened::among(history, survey, ranges, &options.kernel)?
+            .into_iter()
+            .copied()
+            .collect()),
     }
 }
 
@@ -104,7 +88,14 @@ type Taken = Vec<(Rc<Log>, Option<Timing>)>;
 fn take(logs: &mut Logs, options: &Options, dispatch: DispatchId) -> Result<Taken> {
     let items = options.item.iter().copied().map(Focus::Item);
     let mut wanted: Vec<_> = items.chain(options.group.iter().copied().map(Focus::Group)).collect();
-    for query in options.writers.iter().cloned().chain(options.question.iter().map(Question::query))
+    let findings =
+        options.item.iter().filter(|_| options.findings).map(|&item| Query::Findings { item });
+    for query in options
+        .writers
+        .iter()
+        .cloned()
+        .chain(findings)
+        .chain(options.question.iter().map(Question::query))
     {
         let search = logs
             .find_search(dispatch, &query)
@@ -120,7 +111,9 @@ fn take(logs: &mut Logs, options: &Options, dispatch: DispatchId) -> Result<Take
                 .chain(hits.first_nan)
                 .chain(extremes)
                 .collect(),
-            Query::Writers { .. } => hits.items.iter().rev().copied().collect(),
+            Query::Writers { .. } | Query::Findings { .. } => {
+                hits.items.iter().rev().copied().collect()
+            }
         };
         items.dedup_by_key(|&mut item| range.group_of(range.item_at(item)));
         items.truncate(if search.subject.is_some() { usize::MAX } else { WRITING_GROUPS });

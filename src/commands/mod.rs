@@ -1,6 +1,7 @@
 //! One file for each command: its options, and what it prints. Each returns the exit status.
 
 pub mod calls;
+pub mod check;
 pub mod debug;
 pub mod devices;
 pub mod dispatches;

@@ -70,7 +70,7 @@ pub struct Options {
 }
 
 /// The program's name, numbered if such a trace is there already.
-fn default_path(program: &OsString) -> PathBuf {
+pub fn default_path(program: &OsString) -> PathBuf {
     let name = Path::new(program).file_stem().unwrap_or("run".as_ref()).to_string_lossy();
     let numbered = (2..).map(|number| PathBuf::from(format!("{name}-{number}.cltrace")));
     std::iter::once(format!("{name}.cltrace").into())

@@ -1,4 +1,4 @@
-//! `tests/cases`: each folder has a host, a kernel, and the values to be found in it.
+//! `tests/cases`: each folder has a host, a kernel, and the findings and values in it.
 
 use crate::scratch::*;
 use serde_json::Value;
@@ -11,6 +11,16 @@ pub fn check(scratch: &Scratch, case: &Path) {
     let is_correct = expected["findings"].as_array().unwrap().is_empty();
     if is_correct {
         scratch.replays(&[]);
+    }
+    let (found, wanted) =
+        (crate::checking::findings(scratch, &[]), expected["findings"].as_array().unwrap());
+    assert_eq!(found.len(), wanted.len(), "{found:#?}");
+    for (found, wanted) in found.iter().zip(wanted) {
+        let mut lines =
+            wanted["or_lines"].as_array().into_iter().flatten().chain([&wanted["line"]]);
+        let is_there =
+            found["dispatch"] == expected["dispatch"] && lines.any(|line| *line == found["line"]);
+        assert!(found["kind"] == wanted["kind"] && is_there, "{found:#}");
     }
     for value in expected["values"].as_array().unwrap() {
         let (dispatch, item) = (expected["dispatch"].to_string(), value["item"].to_string());
@@ -37,7 +47,7 @@ pub fn check(scratch: &Scratch, case: &Path) {
 }
 
 #[test]
-fn every_case_shows_its_values_offline() {
+fn every_case_has_its_findings_and_shows_its_values_offline() {
     each_in("tests/cases", "", |case| check(&Scratch::new(), case));
 }
 

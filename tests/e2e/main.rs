@@ -4,6 +4,7 @@
 
 mod api;
 mod cases;
+mod checking;
 mod commands;
 mod debugger;
 mod failing;

@@ -5,7 +5,8 @@ Runs kernel `test` as the file's own comments say:
     // range: GLOBAL / LOCAL    sizes with commas; LOCAL may be `auto`
     // options: OPTIONS
     // launches: COUNT          1 if absent
-    // arg: PYTHON              one line for each argument; an array becomes a buffer
+    // arg: PYTHON              one line for each argument; an array becomes a buffer,
+                                and blank(BYTES) is one that nothing writes
 """
 import re
 import sys
@@ -23,8 +24,12 @@ def said(word):
     return re.findall(rf"^// {word}: (.*)$", source.decode("latin-1"), re.M)
 
 
+def blank(size, flags=cl.mem_flags.READ_WRITE):
+    return cl.Buffer(context, flags, size)
+
+
 def argument(text):
-    names = {"local": cl.LocalMemory, "cl": cl, "context": context, "buffers": [b for b, _ in buffers]}
+    names = {"local": cl.LocalMemory, "blank": blank, "cl": cl, "context": context, "buffers": [b for b, _ in buffers]}
     value = eval(text, {**vars(np), **names})
     if not isinstance(value, np.ndarray):
         return value

@@ -57,6 +57,17 @@ impl Console<'_> {
         })
     }
 
+    pub(super) fn catch(&mut self, word: &str) -> Result<Answer> {
+        if word.is_empty() || !"findings".starts_with(word) {
+            return invalid("`catch` takes `findings`");
+        }
+        let number = self.session.add_catchpoint()?;
+        Ok(Answer {
+            value: Some(record([("number", int(number))])),
+            ..format!("Catchpoint {number}: findings\n").into()
+        })
+    }
+
     fn chosen_breakpoints(&self, list: &str) -> Result<Vec<u32>> {
         chosen(
             list,
@@ -90,6 +101,7 @@ impl Console<'_> {
             let place = match (&breakpoint.kind, table.zip(line)) {
                 (Kind::Kernel, _) => format!("kernel {}", breakpoint.place),
                 (Kind::Call, _) => format!("call {}", breakpoint.place),
+                (Kind::Findings, _) => "catch findings".into(),
                 (Kind::Watch, _) if breakpoint.watch.is_some() => {
                     format!("watch {}", breakpoint.place)
                 }

@@ -77,6 +77,7 @@ pub const COMMANDS: &[Command] = &[
     once("break", &["b", "br"], "[[FILE:]LINE|FUNCTION|KERNEL|API_CALL] [if COND]", BREAK_HELP, |console, rest| console.add_breakpoint(rest, false)),
     once("tbreak", &[], "[[FILE:]LINE|FUNCTION] [if COND]", "Stop there once", |console, rest| console.add_breakpoint(rest, true)),
     once("watch", &["wa"], "EXPR [if COND]", WATCH_HELP, |console, rest| console.watch(rest)),
+    once("catch", &[], "findings", "Stop at each statement in which `clrewind check` finds a fault of this work-item", |console, rest| console.catch(rest)),
     once("delete", &["d"], "[N...]", "Delete breakpoints; all, if none is named", |console, rest| console.delete(rest)),
     once("disable", &["dis"], "[N...]", "Turn breakpoints off", |console, rest| console.enable(rest, false)),
     once("enable", &[], "[N...]", "Turn breakpoints on", |console, rest| console.enable(rest, true)),

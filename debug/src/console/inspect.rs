@@ -2,7 +2,7 @@
 
 use super::breakpoints::chosen;
 use super::{Answer, Console, number};
-use crate::{Result, Shown, invalid, source};
+use crate::{Result, Shown, invalid};
 use clrewind_format::log::{Line, Place, Pointer, Role, Shape};
 
 /// What `info` shows.
@@ -261,7 +261,7 @@ impl Console<'_> {
             )
         };
         let text: String = (1..)
-            .zip(source::lines(table, first.file))
+            .zip(table.lines(first.file))
             .skip(first.number as usize - 1)
             .take(count as usize)
             .map(row)
@@ -269,7 +269,7 @@ impl Console<'_> {
         if text.is_empty() {
             return invalid(format!(
                 "that is past the end: the file has {} lines",
-                source::lines(table, first.file).count()
+                table.lines(first.file).count()
             ));
         }
         self.listed = Some((first, count));

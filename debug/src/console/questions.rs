@@ -1,9 +1,9 @@
 //! Commands that only a recording can answer: `history`, `why`, `lanes` and `find`.
 
 use super::{Answer, Console, int, record, split, split_at_word};
-use crate::lanes::Lane;
+use crate::lanes::{Lane, runs};
 use crate::search::Pick;
-use crate::{Result, Shown, invalid, source};
+use crate::{Result, Shown, invalid};
 use std::collections::BTreeMap;
 
 /// The text of a history shows this many values on each side of the current step.
@@ -11,16 +11,6 @@ const LISTED_VALUES: usize = 50;
 
 /// A grid's rows are at most this wide.
 const GRID_COLUMNS: usize = 100;
-
-/// Work-items by local linear id, in runs: `0-3, 8`.
-fn runs(items: &[u32], name: impl Fn(u32) -> String) -> String {
-    let runs = items.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{} to {}", name(*first), name(*last)),
-        _ => name(run[0]),
-    });
-    let runs: Vec<_> = runs.take(7).collect();
-    runs[..runs.len().min(6)].join("; ") + if runs.len() > 6 { "; ..." } else { "" }
-}
 
 /// `cells` in rows of at most `width`, each after the name of its first. Repeated rows are left out.
 fn grid(cells: &[String], width: usize, name: impl Fn(u32) -> String) -> String {
@@ -163,11 +153,8 @@ impl Console<'_> {
         let mut details = Vec::new();
         for (parting, items) in parted {
             let line = parting.map(|statement| table[statement].line);
-            let source = line.and_then(|line| {
-                source::lines(table, line.file).nth((line.number as usize).wrapping_sub(1))
-            });
             let place = line.map_or("earlier".into(), |line| {
-                format!("at {}: {}", table.place(line), source.unwrap_or_default().trim())
+                format!("at {}: {}", table.place(line), table.text(line).trim())
             });
             text +=
                 &format!(".  {} went another way ({}) {place}\n", items.len(), runs(&items, name));

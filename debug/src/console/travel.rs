@@ -3,7 +3,7 @@
 use super::{Answer, Console, number};
 use crate::inside::Inside;
 use crate::session::Position;
-use crate::{Direction, Error, Motion, Reason, Result, Shown, StepIndex, source};
+use crate::{Direction, Error, Motion, Reason, Result, Shown, StepIndex};
 use clrewind_format::log::{Outcome, Role};
 use clrewind_format::{DispatchId, commas, parse_triple};
 
@@ -21,9 +21,7 @@ impl Inside {
     /// The line of the selected frame, with its text.
     pub(super) fn source_line(&self) -> String {
         let line = self.statement(self.frame).line;
-        let text =
-            source::lines(self.table(), line.file).nth((line.number as usize).wrapping_sub(1));
-        format!("{}\t{}\n", line.number, text.unwrap_or_default())
+        format!("{}\t{}\n", line.number, self.table().text(line))
     }
 
     /// A frame as gdb writes it: `blur (x=3, y=4) at line 12`.
@@ -120,7 +118,9 @@ impl Console<'_> {
         }
         text += &match reason {
             Reason::Step if now == before => String::new(),
-            Reason::Step | Reason::Watchpoint(_) => inside.describe_frame(0)? + "\n",
+            Reason::Step | Reason::Watchpoint(_) | Reason::Finding => {
+                inside.describe_frame(0)? + "\n"
+            }
             Reason::Breakpoint(number) => {
                 format!("Breakpoint {number}, {}\n", inside.describe_frame(0)?)
             }

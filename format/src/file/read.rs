@@ -86,10 +86,10 @@ impl Trace {
         &self.directory.in_flight
     }
 
-    /// Whether the file is what `seal` describes, followed by nothing but value logs and their
+    /// Whether the file is what `seal` describes, followed by nothing but searches, value logs and their
     /// data, which never run.
     pub fn has_seal(&self, seal: &Seal) -> bool {
-        let inert = [FrameKind::CHUNK, FrameKind::LOGS, FrameKind::INDEX];
+        let inert = [FrameKind::CHUNK, FrameKind::LOGS, FrameKind::SEARCHES, FrameKind::INDEX];
         let frames = &self.directory.frames;
         let (sealed, appended) =
             frames.split_at(frames.partition_point(|frame| frame.offset < seal.length));

@@ -3,6 +3,7 @@
 //! Each work-item leaves a run of records, one for each hook that it passed. The [`Table`] says
 //! what each hook means, and [`Tile`]s store the records by column.
 
+mod finding;
 mod names;
 mod page;
 mod place;
@@ -12,6 +13,7 @@ mod table;
 mod tile;
 mod validate;
 
+pub use finding::*;
 pub use page::Tiler;
 pub use place::Place;
 pub use record::*;

@@ -17,6 +17,8 @@ enums! {
         /// Which work-items write to a `span` of the memory of the `argument` at this position. It
         /// counts bytes, or an image's pixels.
         1 => Writers { argument: u32, span: Span },
+        /// What a check finds, with all that the work-item with this global id has a part in.
+        2 => Findings { item: [u64; 3] },
     }
 }
 
@@ -37,6 +39,8 @@ structs! {
         pub hits: Hits,
         /// What a probe looked at.
         pub subject: Option<Subject>,
+        /// What a check found.
+        pub sightings: Vec<super::Sighting>,
     }
 
     /// What a probe looks at.

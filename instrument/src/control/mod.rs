@@ -3,10 +3,13 @@
 //! It holds 32-bit words: what every back end needs, the extent of each argument, and then the
 //! back end's own part. Each file here mirrors the `.cl` file of the same name.
 
+mod check;
 mod log;
 mod probe;
 mod writers;
 
+pub(crate) use check::macros as check_macros;
+pub use check::{Access, Checking, Noted, Shadowed, Source, Tracked};
 pub use log::{Logging, Window};
 pub use probe::Probing;
 pub use writers::Tracking;
@@ -20,7 +23,11 @@ const HALTED: usize = 4;
 const DIVERGED: usize = 5;
 const ZERO: usize = 6;
 const OPEN: usize = 7;
-const SIZES: usize = 8;
+const RATION: usize = 8;
+const SIZES: usize = 10;
+
+/// The loop iterations that all work-items share, once one of them has spent its budget.
+const SHARED_BUDGET: u64 = 1 << 28;
 
 /// The positions, as macros for the device's code.
 pub(crate) fn positions(arguments: usize) -> String {
@@ -32,6 +39,7 @@ pub(crate) fn positions(arguments: usize) -> String {
         ("DIVERGED", DIVERGED),
         ("ZERO", ZERO),
         ("OPEN", OPEN),
+        ("RATION", RATION),
         ("SIZES", SIZES),
         ("OWN", SIZES + 4 * arguments),
     ];
@@ -64,14 +72,18 @@ pub struct Header {
     own_at: usize,
     /// The number of words in the whole buffer.
     pub buffer_words: usize,
+    /// Later words that must start with a value, in the order in which they get it.
+    pub fills: Vec<(std::ops::Range<usize>, u32)>,
 }
 
 impl Header {
-    /// `budget` is the loop iterations that each work-item may make. `is_open` if the kernel may
+    /// `budget` is the loop iterations that each of the `items` may make. `is_open` if the kernel may
     /// also use memory that no argument points to.
-    pub fn new(budget: u64, arguments: &[Extent], is_open: bool) -> Header {
+    pub fn new(budget: u64, items: u64, arguments: &[Extent], is_open: bool) -> Header {
         let mut words = vec![0; SIZES];
         words[BUDGET..][..2].copy_from_slice(&halves(budget.saturating_add(1)));
+        let ration = budget.min((SHARED_BUDGET / items.max(1)).max(16));
+        words[RATION..][..2].copy_from_slice(&halves(ration + 1));
         (words[FIRST_FAULT], words[DIVERGED]) = (u32::MAX, u32::MAX);
         words[OPEN] = is_open.into();
         let longs = arguments.iter().flat_map(|extent| match *extent {
@@ -79,7 +91,7 @@ impl Header {
             Extent::Pixels(size) => [size[1] << 32 | size[0], clrewind_format::volume(size)],
         });
         words.extend(longs.flat_map(halves));
-        Header { own_at: words.len(), buffer_words: words.len(), words }
+        Header { own_at: words.len(), buffer_words: words.len(), words, fills: Vec::new() }
     }
 
     fn own(&self) -> &[u32] {
@@ -94,6 +106,11 @@ impl Header {
     /// Whether some work-item ran out of budget.
     pub fn halted(&self) -> bool {
         self.words[HALTED] != 0
+    }
+
+    /// How many did.
+    pub fn halts(&self) -> u32 {
+        self.words[HALTED]
     }
 
     /// A barrier that only part of some work-group reached.

@@ -27,6 +27,14 @@ typedef ulong2 clrw_object;
 #define CLRW_SIZE(object) ((object).y >> 16)
 #define CLRW_MOVED(object, from, to) ((object) + (clrw_object)(CLRW_ADDRESS(to) - CLRW_ADDRESS(from), 0))
 
+/* One word that stands for several. */
+#define CLRW_FOLD_0(value) 0
+#define CLRW_FOLD_1(value) (value)
+#define CLRW_FOLD_2(value) ((value).x * 5 + (value).y)
+#define CLRW_FOLD_4(value) CLRW_FOLD_2((value).lo * 7 + (value).hi)
+#define CLRW_FOLD_8(value) CLRW_FOLD_4((value).lo * 11 + (value).hi)
+#define CLRW_FOLD_16(value) CLRW_FOLD_8((value).lo * 13 + (value).hi)
+
 /* The numbers of the address spaces. */
 #define CLRW_GLOBAL 1
 #define CLRW_GENERIC 4
@@ -113,8 +121,8 @@ CLRW_FUNCTION void clrw_begin(CLRW_C, __global uint *control, __private clrw_slo
     for (uint slot = 0; slot < CLRW_SLOTS; slot++)
         slots[slot].stamp = 0;
     clrw_on_begin(clrw_c);
-    /* Once one work-item has spent its budget, a million others need not, unless they log. */
-    clrw_c->fuel = control[CLRW_AT_HALTED] && !clrw_c->on ? 1 : clrw_read_long(control + CLRW_AT_BUDGET);
+    /* Once one work-item has spent its budget, the others share one more, unless they log. */
+    clrw_c->fuel = clrw_read_long(control + (control[CLRW_AT_HALTED] && !clrw_c->on ? CLRW_AT_RATION : CLRW_AT_BUDGET));
 }
 
 /* ---- Pointers whose object is not known, such as those loaded from memory ---- */
@@ -224,7 +232,7 @@ CLRW_FUNCTION void clrw_finish(CLRW_C)
 {
     if (!clrw_c->fuel) {
         /* Those that were cut short for another's sake are not at fault. */
-        if (atomic_xchg(clrw_c->control + CLRW_AT_HALTED, 1) == 0)
+        if (atomic_inc(clrw_c->control + CLRW_AT_HALTED) == 0)
             clrw_c->faulted = 1;
     }
     if (clrw_c->faulted)

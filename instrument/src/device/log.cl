@@ -67,13 +67,6 @@ CLRW_FUNCTION __global uint *clrw_take(CLRW_C, uint count, uint digest)
     return words;
 }
 
-#define CLRW_FOLD_0(value) 0
-#define CLRW_FOLD_1(value) (value)
-#define CLRW_FOLD_2(value) ((value).x * 5 + (value).y)
-#define CLRW_FOLD_4(value) CLRW_FOLD_2((value).lo * 7 + (value).hi)
-#define CLRW_FOLD_8(value) CLRW_FOLD_4((value).lo * 11 + (value).hi)
-#define CLRW_FOLD_16(value) CLRW_FOLD_8((value).lo * 13 + (value).hi)
-
 #define CLRW_PUT_0(value, words)
 #define CLRW_PUT_1(value, words) *(words) = value
 #define CLRW_PUT_2(value, words) vstore2(value, 0, words)

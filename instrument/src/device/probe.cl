@@ -58,5 +58,5 @@ CLRW_FUNCTION void clrw_end(CLRW_C)
 {
     clrw_finish(clrw_c);
     if (CLRW_IS_WANTED)
-        CLRW_ELEMENT(uchar, 0) = clrw_c->marks;
+        CLRW_ELEMENT(uchar, 0) = clrw_c->marks | (clrw_c->fuel ? 0 : CLRW_MARK_UNAVAILABLE);
 }

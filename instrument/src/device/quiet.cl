@@ -17,6 +17,9 @@
     clrw_on_store(clrw_c, object, offset, min((ulong)(size), CLRW_SIZE(object)))
 #define CLRW_INITIAL(site, constant) (void)0
 
-CLRW_FUNCTION void clrw_on_fault(CLRW_C, uint site, uint object, ulong offset) {}
 CLRW_FUNCTION void clrw_on_halt(CLRW_C, uint site) {}
+
+#ifndef CLRW_KINDS
+CLRW_FUNCTION void clrw_on_fault(CLRW_C, uint site, uint object, ulong offset) {}
 CLRW_FUNCTION void clrw_on_barrier(CLRW_C, uint site, uint diverged) {}
+#endif

@@ -1,5 +1,6 @@
 //! Built-in functions that reach memory through a pointer.
 
+use super::shadow::Lying;
 use super::{Lowerer, UNKNOWN, Value, sequence};
 use crate::ast::{Kind, Node};
 use crate::types::{Form, Scalar, Ty};
@@ -48,6 +49,7 @@ pub struct Prepared {
     text: String,
     /// The temporary for its result, and the result's type.
     pub result: Option<(String, Ty)>,
+    pub tag: Option<String>,
 }
 
 impl Prepared {
@@ -60,12 +62,12 @@ impl Prepared {
     }
 
     pub fn finish(self, code: impl IntoIterator<Item = String>) -> Value {
-        Value::plain(sequence(
-            self.setup
-                .into_iter()
-                .chain(code)
-                .chain([self.result.map_or("(void)0".into(), |result| result.0)]),
-        ))
+        let result = self.result.map_or("(void)0".into(), |result| result.0);
+        Value {
+            text: sequence(self.setup.into_iter().chain(code).chain([result])),
+            object: None,
+            tag: self.tag,
+        }
     }
 }
 
@@ -95,7 +97,7 @@ impl Lowerer<'_> {
                 others.iter().map(|other| self.argument(other)).collect::<Vec<_>>(),
             );
             let place = self.pointed_to(pointer);
-            let store = self.update(place, false, None, |name| format!("{name} = {second}")).text;
+            let store = self.set(place, &Value::plain(second.clone()));
             return Value::plain(format!(
                 "({result} = {name}({}, &{second}), {store}, {result})",
                 arguments.join(", ")
@@ -118,7 +120,7 @@ impl Lowerer<'_> {
             })
         };
         if HARMLESS.contains(&name) || !types.iter().any(may_write) {
-            return Value::plain(self.through(node).text);
+            return Value { object: None, ..self.through(node) };
         }
         self.gap(node, &format!("what `{name}` writes"));
         self.clobbering(node, name, may_write)
@@ -155,7 +157,13 @@ impl Lowerer<'_> {
         );
         let ty = self.types.of(node).unqualified();
         let has_result = ty.form != Form::Void && !name.starts_with("__builtin_mem");
-        Prepared { setup, arguments, text, result: has_result.then(|| (self.temporary(&ty), ty)) }
+        Prepared {
+            setup,
+            arguments,
+            text,
+            result: has_result.then(|| (self.temporary(&ty), ty)),
+            tag: None,
+        }
     }
 
     fn transfer(
@@ -173,13 +181,10 @@ impl Lowerer<'_> {
             format!("{} + {} * {stride}", pointer.text, offset.text),
             pointer_ty.pointee().unwrap_or(pointer_ty),
         );
-        let access = self.access(
-            pointer.object(),
-            &address,
-            element.space(),
-            count * scalar.size(),
-            &mut call.setup,
-        );
+        let tag = super::tag::join(pointer.tag.iter().chain(&offset.tag).cloned());
+        let at = Value { text: address.clone(), object: pointer.object.clone(), tag };
+        let mut access = self.access(&at, element.space(), count * scalar.size(), &mut call.setup);
+        access.alignment = scalar.size() * if name.contains("a_half") { stride } else { 1 };
 
         // The `_half` forms convert, so what is logged is the bits in memory.
         let is_load = name.starts_with("vload");
@@ -212,8 +217,17 @@ impl Lowerer<'_> {
             &ty,
             UNKNOWN,
         );
-        let code =
-            self.guarded(&test, &[call.call(), format!("{logged} = {bits}"), hook], call.result());
+        let mut code = vec![call.call(), format!("{logged} = {bits}"), hook];
+        let lying = Lying { home: access.home(site), ty: &ty, swizzle: None };
+        if is_load {
+            let load = self.guarded_read(&test, code, (lying, false), call.result());
+            return Prepared { tag: load.tag, ..call }.finish([load.text]);
+        }
+        if self.checks {
+            let (value, own) = &call.arguments[0];
+            code.extend(self.write_converted(&lying, &logged, (value, own)));
+        }
+        let code = self.guarded(&test, &code, None);
         call.finish([code])
     }
 
@@ -222,8 +236,8 @@ impl Lowerer<'_> {
         let (mut call, ty) = (self.prepare(node, name), Ty::vector(scalar, 1));
         let (pointer, pointer_ty) = &call.arguments[0];
         let space = pointer_ty.pointee().map_or(Space::Global, Ty::space);
-        let access =
-            self.access(pointer.object(), &pointer.text, space, scalar.size(), &mut call.setup);
+        let mut access = self.access(pointer, space, scalar.size(), &mut call.setup);
+        access.alignment = scalar.size();
         let operand = |at: usize| {
             call.arguments
                 .get(at)
@@ -252,8 +266,19 @@ impl Lowerer<'_> {
             access.at(),
             before.unwrap_or_default()
         );
-        let code =
-            self.guarded(&test, &[call.call(), format!("{new} = {value}"), hook], call.result());
+        let mut code = vec![call.call(), format!("{new} = {value}"), hook];
+        if self.checks {
+            let lying = Lying { home: access.home(site), ty: &ty, swizzle: None };
+            code.extend(
+                call.arguments[1..].iter().filter_map(|own| self.decides(own.0.tag.as_deref())),
+            );
+            let tag =
+                result.contains("OLD").then(|| self.read_tag(&lying, true, &mut code)).flatten();
+            code.extend(self.decides(tag.as_deref().filter(|_| result != "OLD")));
+            code.extend((result != "OLD").then(|| self.atomic_write(&lying)));
+            call.tag = tag.filter(|_| result == "OLD");
+        }
+        let code = self.guarded(&test, &code, call.result());
         call.finish([code])
     }
 
@@ -274,8 +299,7 @@ impl Lowerer<'_> {
                 _ if name.starts_with("atomic_") => size.to_string(),
                 _ => "~0UL".into(),
             };
-            let access =
-                self.access(pointer.object(), &pointer.text, element.space(), size, &mut hooks);
+            let access = self.access(pointer, element.space(), size, &mut hooks);
             hooks.push(format!(
                 "CLRW_CLOBBER({}, {}, {bytes})",
                 self.site(Hook::Clobber),

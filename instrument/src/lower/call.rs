@@ -57,16 +57,20 @@ impl Lowerer<'_> {
         let flags = match &node.inner[1..] {
             _ if name == "wait_group_events" => {
                 before.push(self.through(node).text);
-                "CLK_GLOBAL_MEM_FENCE"
+                None
             }
-            [flags] if flags.is_constant() => self.text(flags),
+            [flags, scope @ ..] if flags.is_constant() && scope.iter().all(Node::is_constant) => {
+                Some(self.text(flags))
+            }
             arguments => {
                 before.extend(arguments.iter().map(|argument| self.value(argument).text));
-                "CLK_GLOBAL_MEM_FENCE"
+                None
             }
         };
-        let barrier =
+        let flags = flags.unwrap_or("CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE");
+        let mut barrier =
             format!("CLRW_BARRIER({}, {}, {flags})", self.site(Hook::Barrier), self.is_active());
+        barrier.extend(self.checks.then(|| format!(", CLRW_FENCED({flags})")));
         if !self.function.is_uniform {
             return Value::plain(sequence(before.into_iter().chain([barrier])));
         }
@@ -79,7 +83,7 @@ impl Lowerer<'_> {
         let callee = self.program.functions[index];
         // Then inactive work-items make the call too, as a statement of its own.
         let is_uniform = self.function.is_uniform && self.program.is_convergent(callee);
-        let (mut list, mut objects) = (vec!["clrw_c".to_owned()], Vec::new());
+        let (mut list, mut objects, mut tags) = (vec!["clrw_c".to_owned()], Vec::new(), Vec::new());
         list.extend(
             self.program
                 .is_convergent(callee)
@@ -102,7 +106,13 @@ impl Lowerer<'_> {
                     self.out.push(Piece::Ahead(format!("clrw_object {name} = CLRW_NULL;")));
                     self.active(format!("{name} = {};", std::mem::replace(object, name.clone())));
                 }
+                if let Some(tag) = &mut value.tag {
+                    let name = format!("clrw_g{}", self.number());
+                    self.out.push(Piece::Ahead(format!("clrw_tag {name} = 0;")));
+                    self.active(format!("{name} = {};", std::mem::replace(tag, name.clone())));
+                }
             }
+            tags.extend(self.checks.then(|| value.tag.unwrap_or("0".into())));
             list.push(value.text);
             objects.extend(object);
         }
@@ -112,18 +122,23 @@ impl Lowerer<'_> {
         let call = format!(
             "{assignment}clrw_f{index}_{}({})",
             callee.name,
-            [list, objects].concat().join(", ")
+            [list, objects, tags].concat().join(", ")
         );
         let object = ty.pointee().map(|_| self.object_temporary());
-        let after = object
-            .iter()
-            .map(|object| format!("{object} = clrw_c->returned"))
-            .chain([self.resume()]);
+        let mut after =
+            Vec::from_iter(object.iter().map(|object| format!("{object} = clrw_c->returned")));
+        let tag =
+            self.pin((self.checks && ty.is_data()).then(|| "clrw_c->result".into()), &mut after);
+        after.push(self.resume());
         if !is_uniform {
-            return Value { text: sequence([call].into_iter().chain(after).chain(result)), object };
+            return Value {
+                text: sequence([call].into_iter().chain(after).chain(result)),
+                object,
+                tag,
+            };
         }
         self.all(call + ";");
         self.active(sequence(after) + ";");
-        Value { text: result.unwrap_or("(void)0".into()), object }
+        Value { text: result.unwrap_or("(void)0".into()), object, tag }
     }
 }

@@ -25,14 +25,15 @@ impl Lowerer<'_> {
             let address = format!("CLRW_ADDRESS({})", pointer.text);
             arguments += &format!(", {}, CLRW_RESOLVE({}, {address}, {})", pointer.text, pointer.object(), space as u32);
             fits += &format!(" && CLRW_FITS(o{side}, CLRW_ADDRESS(p{side}) - o{side}.x, ((count - 1) * {step} + 1) * {size})");
-            (ty, Value { text: format!("p{side} + at * {step}"), object: Some(format!("o{side}")) })
+            (ty, Value { text: format!("p{side} + at * {step}"), object: Some(format!("o{side}")), tag: None })
         });
         let body = self.block(|lowerer| {
             let source = lowerer.at_pointer(&from.0, from.1);
             let element = lowerer.temporary(&source.ty);
-            let (loaded, target) = (lowerer.load(source).text, lowerer.at_pointer(&to.0, to.1));
-            let store = lowerer.update(target, false, None, |name| format!("{name} = {element}"));
-            lowerer.active(format!("{element} = {loaded}; {};", store.text));
+            let (loaded, target) = (lowerer.load(source, false), lowerer.at_pointer(&to.0, to.1));
+            let store = lowerer
+                .set(target, &Value { text: element.clone(), object: None, tag: loaded.tag });
+            lowerer.active(format!("{element} = {}; {store};", loaded.text));
         });
         let (helper, tick) = (format!("clrw_copy{}", self.number()), self.tick());
         // A copy that would leave its objects is not handed to the driver.

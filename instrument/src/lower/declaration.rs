@@ -70,6 +70,7 @@ impl Lowerer<'_> {
     /// Emits the text in `span`, which declares `children`, and then their hooks.
     fn declare_all(&mut self, children: &[Node], specifiers: &str, span: Range<usize>) {
         let (mut edits, mut assertions, mut is_in_arena) = (Vec::new(), String::new(), false);
+        let mut tags = rustc_hash::FxHashMap::default();
         for child in children {
             assertions += &self.types.declare(child);
             if child.kind != Kind::VarDecl {
@@ -79,6 +80,9 @@ impl Lowerer<'_> {
             is_in_arena |= variable.ty.space() == Space::Local && self.function.id.0 != 0;
             if let Some(shadow) = &variable.shadow {
                 self.active(format!("clrw_object {shadow} = CLRW_NULL;"));
+            }
+            if let Some(tag) = &variable.tag {
+                self.active(format!("clrw_tag {tag} = 0;"));
             }
             let Some(mut init) = child
                 .inner
@@ -101,6 +105,7 @@ impl Lowerer<'_> {
                     value.object()
                 );
             }
+            tags.extend(value.tag.map(|tag| (child.id, tag)));
             edits.extend(init.span().map(|span| (span, value.text)));
         }
         if !is_in_arena {
@@ -109,9 +114,9 @@ impl Lowerer<'_> {
                 self.spliced_span(span, edits).trim_end_matches(';')
             ));
         }
-        children
-            .iter()
-            .filter(|child| child.kind == Kind::VarDecl)
-            .for_each(|variable| self.announce(variable));
+        for variable in children.iter().filter(|child| child.kind == Kind::VarDecl) {
+            self.announce(variable);
+            self.give_birth(variable, tags.get(&variable.id).map(String::as_str));
+        }
     }
 }

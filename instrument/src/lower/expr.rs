@@ -1,6 +1,8 @@
 //! Expressions whose value is used.
 
 use super::function::zero;
+use super::place::Given;
+use super::tag::Operands;
 use super::uniform::Piece;
 use super::{Lowerer, Value, sequence};
 use crate::ast::{Kind, Node};
@@ -44,17 +46,31 @@ impl Lowerer<'_> {
 
     /// Rewrites the operands of `node` and keeps the rest. It points where its first pointer does.
     pub fn through(&mut self, node: &Node) -> Value {
+        if self.checks && !node.is_constant() {
+            self.tagged(node)
+        } else {
+            self.rewritten(node, Self::value)
+        }
+    }
+
+    /// The same with no tag, and with `each` to rewrite an operand.
+    pub fn rewritten(
+        &mut self,
+        node: &Node,
+        mut each: impl FnMut(&mut Self, &Node) -> Value,
+    ) -> Value {
         let (mut children, mut edits, mut object) = (Vec::new(), Vec::new(), None);
         operands(node, &mut children);
         children.dedup_by_key(|child| child.span());
         for child in children {
-            let value = self.value(child);
+            let value = each(self, child);
             object = object.or(value.object);
             edits.extend(child.span().map(|span| (span, value.text)));
         }
         Value {
             text: self.spliced(node, edits),
             object: object.filter(|_| self.types.of(node).has_object()),
+            tag: None,
         }
     }
 
@@ -62,16 +78,16 @@ impl Lowerer<'_> {
         let is_uniform = self.function.is_uniform && self.program.is_convergent(node);
         match (node.kind, &*node.name, &node.inner[..]) {
             (_, "NullToPointer", _) => {
-                Value { text: self.text(node).into(), object: Some("CLRW_NULL".into()) }
+                Value { object: Some("CLRW_NULL".into()), ..Value::plain(self.text(node).into()) }
             }
             _ if node.is_macro() => {
-                Value { text: self.text(node).into(), object: Some("CLRW_NULL".into()) }
+                Value { object: Some("CLRW_NULL".into()), ..Value::plain(self.text(node).into()) }
             }
             (Kind::UnaryExprOrTypeTraitExpr, ..) => self.unevaluated(node),
             (Kind::ConstantExpr, ..) => Value::plain(self.text(node).into()),
             (Kind::ImplicitCastExpr, "LValueToRValue", [place]) => {
-                let place = self.place(place);
-                self.load(place)
+                let (is_guess, place) = (self.is_guess(place), self.place(place));
+                self.load(place, is_guess)
             }
             (Kind::ImplicitCastExpr, "ArrayToPointerDecay", [place]) => self.address(place, ""),
             (Kind::UnaryOperator, "&", [place]) => self.address(place, "&"),
@@ -98,7 +114,16 @@ impl Lowerer<'_> {
             {
                 let left = self.condition(left);
                 if !(is_uniform && self.program.is_convergent(right)) {
-                    return Value::plain(format!("{left} {operator} {}", self.value(right).text));
+                    let (right, mut code) = (self.value(right), Vec::new());
+                    let Some(tag) = self.pin(right.tag, &mut code) else {
+                        return Value::plain(format!("{left} {operator} {}", right.text));
+                    };
+                    let (name, pin) = (self.temporary(&Ty::scalar("int")), &code[0]);
+                    let text = format!(
+                        "({tag} = 0, {left} {operator} ({name} = !!({}), {pin}, {name}))",
+                        right.text
+                    );
+                    return Value { text, object: None, tag: Some(tag) };
                 }
                 let result = self.temporary(&Ty::scalar("int"));
                 let rest = |lowerer: &mut Self| {
@@ -156,14 +181,13 @@ impl Lowerer<'_> {
     /// Some devices number the same byte differently in a generic pointer.
     fn convert_space(&mut self, node: &Node, pointer: &Node) -> Value {
         let value = self.value(pointer);
-        let Some(object) = value.object else {
-            return Value::plain(
-                self.spliced(node, Vec::from_iter(pointer.span().map(|span| (span, value.text)))),
-            );
+        let Some(object) = &value.object else {
+            let edits = Vec::from_iter(pointer.span().map(|span| (span, value.text)));
+            return Value { text: self.spliced(node, edits), ..value };
         };
         let (from, to) = (self.types.of(pointer), self.types.of(node));
         if to.pointee().is_none_or(|target| target.space.is_none()) {
-            return Value { text: value.text, object: Some(object) };
+            return value;
         }
         let (before, after) = (self.temporary(&from), self.temporary(&to));
         let text = format!(
@@ -171,24 +195,34 @@ impl Lowerer<'_> {
             value.text,
             to.unqualified().declare("")
         );
-        Value { text, object: Some(format!("CLRW_MOVED({object}, {before}, {after})")) }
+        Value {
+            text,
+            object: Some(format!("CLRW_MOVED({object}, {before}, {after})")),
+            tag: value.tag,
+        }
     }
 
     fn choose(&mut self, node: &Node, [condition, then, otherwise]: [&Node; 3]) -> Value {
         let (ty, test) = (self.types.of(node), self.condition(condition));
         let is_uniform = self.function.is_uniform
             && (self.program.is_convergent(then) || self.program.is_convergent(otherwise));
-        let result = (ty.pointee().is_some() || (is_uniform && ty.form != Form::Void))
-            .then(|| self.temporary(&ty));
+        let tag =
+            (self.checks && ty.is_data() && !node.is_constant()).then(|| self.tag_temporary());
+        let result =
+            (ty.pointee().is_some() || tag.is_some() || (is_uniform && ty.form != Form::Void))
+                .then(|| self.temporary(&ty));
         let object = ty.pointee().map(|_| self.object_temporary());
         let arm = |lowerer: &mut Self, node| {
             let value = lowerer.value(node);
             let Some(result) = &result else { return value.text };
             let kept = object.as_ref().map(|object| format!("{object} = {}", value.object()));
+            let tagged =
+                tag.as_ref().map(|tag| format!("{tag} = {}", value.tag.as_deref().unwrap_or("0")));
             sequence(
                 [format!("{result} = ({})", value.text)]
                     .into_iter()
                     .chain(kept)
+                    .chain(tagged)
                     .chain([result.clone()]),
             )
         };
@@ -196,6 +230,7 @@ impl Lowerer<'_> {
             return Value {
                 text: format!("{test} ? {} : {}", arm(self, then), arm(self, otherwise)),
                 object,
+                tag,
             };
         }
         let run = |node| {
@@ -205,7 +240,7 @@ impl Lowerer<'_> {
             }
         };
         self.uniform_if(&test, run(then), run(otherwise));
-        Value { text: result.unwrap_or("(void)0".into()), object }
+        Value { text: result.unwrap_or("(void)0".into()), object, tag }
     }
 
     /// Evaluates `node` into a temporary, by adding to `setup`.
@@ -221,46 +256,58 @@ impl Lowerer<'_> {
 
     /// Like [`Self::hoist`], but a product stays a product, so that it can still fuse with the sum
     /// that it is added to.
-    fn hoist_addend(&mut self, node: &Node, setup: &mut Vec<String>) -> String {
+    fn hoist_addend(
+        &mut self,
+        node: &Node,
+        setup: &mut Vec<String>,
+        operands: &mut Operands,
+    ) -> String {
         let is_float = matches!(
             self.types.of(node).form,
             Form::Scalar(Scalar::Float { .. }) | Form::Vector(Scalar::Float { .. }, _)
         );
+        let mut hoist = |lowerer: &mut Self, node| {
+            let value = lowerer.hoist(node, setup);
+            operands.add(&value.text, &lowerer.types.of(node), value.tag);
+            value.text
+        };
         match (node.kind, &*node.name, &node.inner[..]) {
-            _ if !is_float || node.is_macro() => self.hoist(node, setup).text,
-            (Kind::ParenExpr, _, [inner]) => self.hoist_addend(inner, setup),
+            _ if !is_float || node.is_macro() => hoist(self, node),
+            (Kind::ParenExpr, _, [inner]) => self.hoist_addend(inner, setup, operands),
             (Kind::UnaryOperator, "-", [inner]) => {
-                format!("-({})", self.hoist_addend(inner, setup))
+                format!("-({})", self.hoist_addend(inner, setup, operands))
             }
             (Kind::BinaryOperator, "*", [left, right]) => {
-                format!("{} * {}", self.hoist(left, setup).text, self.hoist(right, setup).text)
+                format!("{} * {}", hoist(self, left), hoist(self, right))
             }
-            _ => self.hoist(node, setup).text,
+            _ => hoist(self, node),
         }
     }
 
     /// As clang does, the right side is evaluated first.
     fn assign(&mut self, operator: &str, target: &Node, source: &Node) -> Value {
-        let mut setup = Vec::new();
+        let (mut setup, mut operands) = (Vec::new(), Operands::default());
         let value = if operator == "=" {
             self.hoist(source, &mut setup)
         } else {
-            Value::plain(self.hoist_addend(source, &mut setup))
+            Value::plain(self.hoist_addend(source, &mut setup, &mut operands))
         };
         let mut place = self.place(target);
         place.setup.splice(..0, setup);
-        self.update(place, operator != "=", value.object.as_deref(), |name| {
-            format!("{name} {operator} {}", value.text)
-        })
+        let is_mask = operator == "&=" && &*source.bare().name == "~";
+        let given =
+            if operator == "=" { Given::Copy(&value) } else { Given::Change { operands, is_mask } };
+        self.update(place, given, |name| format!("{name} {operator} {}", value.text))
     }
 
     fn count(&mut self, node: &Node, target: &Node) -> Value {
-        let place = self.place(target);
+        let (place, given) =
+            (self.place(target), Given::Change { operands: Operands::default(), is_mask: false });
         if !node.is_postfix {
-            return self.update(place, true, None, |name| format!("{}{name}", node.name));
+            return self.update(place, given, |name| format!("{}{name}", node.name));
         }
         let old = self.temporary(&place.ty);
-        let value = self.update(place, true, None, |name| format!("{old} = {name}{}", node.name));
+        let value = self.update(place, given, |name| format!("{old} = {name}{}", node.name));
         Value { text: format!("({}, {old})", value.text), ..value }
     }
 
@@ -280,7 +327,7 @@ impl Lowerer<'_> {
                 let setup = std::mem::take(&mut place.setup);
                 setup.into_iter().for_each(|code| self.active(code + ";"));
                 let text = place.text.clone();
-                after.push(self.update(place, false, None, |name| format!("{name} = {text}")).text);
+                after.push(self.set(place, &Value::plain(text.clone())));
                 text
             } else {
                 self.value(operand).text

@@ -27,6 +27,8 @@ pub struct Current {
     pub labels: FxHashMap<NodeId, u32>,
     /// Each label's offset.
     pub label_offsets: FxHashMap<NodeId, usize>,
+    /// When checking, the pointers that it loops on with compare-and-exchange.
+    pub exchanged: Vec<NodeId>,
 }
 
 pub fn zero(ty: &Ty) -> &'static str {
@@ -132,6 +134,8 @@ impl Lowerer<'_> {
                 self.types.of(param).has_object().then(|| format!("clrw_object clrw_p{at}")),
             );
         }
+        let tagged = function.children(Kind::ParmVarDecl).filter(|_| self.checks);
+        list.extend((0..tagged.count()).map(|at| format!("clrw_tag clrw_q{at}")));
         let returns = self.types.returned_by(function);
         if returns.form == Form::Opaque && returns.name.is_none() {
             self.refuse(
@@ -212,6 +216,7 @@ impl Lowerer<'_> {
         self.function = Current {
             id: FunctionId(index as u32),
             returns: (returns.form != Form::Void).then_some(returns),
+            exchanged: if self.checks { super::shadow::exchanged(function) } else { Vec::new() },
             ..Current::default()
         };
         self.choose_mode(function);
@@ -264,6 +269,9 @@ impl Lowerer<'_> {
         if is_kernel {
             self.all("clrw_context clrw_state; CLRW_C = &clrw_state; clrw_slot clrw_slots[CLRW_SLOTS + 1];".into());
             self.all("clrw_begin(clrw_c, clrw_control, clrw_slots); CLRW_DECLARE_ARENA".into());
+            if self.checks {
+                self.all("CLRW_OPEN".into());
+            }
             for (at, name) in self.struct_parameters(function).iter().enumerate() {
                 self.all(format!("__typeof__(clrw_given{at}) {name} = clrw_given{at};"));
             }
@@ -300,7 +308,13 @@ impl Lowerer<'_> {
                 self.active(format!("clrw_object {shadow} = {object};"));
             }
         }
-        params.iter().for_each(|param| self.announce(param));
+        for (at, (param, variable)) in params.iter().zip(&declared).enumerate() {
+            self.announce(param);
+            if let Some(tag) = &variable.tag {
+                self.active(format!("clrw_tag {tag};"));
+            }
+            self.give_birth(param, (!is_kernel).then(|| format!("clrw_q{at}")).as_deref());
+        }
         if is_kernel {
             let site = self.site(Hook::Step);
             self.active(format!("clrw_program(clrw_c); CLRW_STEP({site});"));
@@ -334,6 +348,12 @@ impl Lowerer<'_> {
         match (value, self.function.returns.clone()) {
             (Some(value), Some(ty)) => {
                 self.active(format!("clrw_result = ({});", value.text));
+                if self.checks {
+                    self.active(format!(
+                        "clrw_c->result = {};",
+                        value.tag.as_deref().unwrap_or("0")
+                    ));
+                }
                 if ty.pointee().is_some() {
                     self.active(format!("clrw_c->returned = {};", value.object()));
                 }

@@ -57,7 +57,11 @@ impl Lowerer<'_> {
 
     /// A condition, with the hook that records its outcome.
     pub fn condition(&mut self, node: &Node) -> String {
-        let text = self.value(node).text;
+        let mut value = self.value(node);
+        if value.tag.is_some() {
+            value.text = format!("!!({})", value.text);
+        }
+        let text = self.deciding(value, &Ty::scalar("int"));
         if node.is_constant() {
             text
         } else {
@@ -155,6 +159,7 @@ impl Lowerer<'_> {
         let declared = Declared {
             id,
             name: node.name.to_string(),
+            tag: self.house(node, id, &ty),
             ty,
             shadow: has_shadow.then(|| format!("clrw_s{id}")),
         };
@@ -197,7 +202,7 @@ impl Lowerer<'_> {
             variable.name = format!("(*{name})");
             self.variables.insert(node.id, variable.clone());
         }
-        let Declared { id, name, ty, shadow } = &variable;
+        let Declared { id, name, ty, shadow, .. } = &variable;
         if self.program.exposed.contains(&node.id) {
             self.register(&self.object_of(&variable), ty.space());
         }

@@ -15,7 +15,9 @@ mod image;
 mod place;
 mod probe;
 mod program;
+mod shadow;
 mod stmt;
+mod tag;
 mod uniform;
 
 pub use probe::Anchor;
@@ -39,6 +41,8 @@ struct Declared {
     ty: Ty,
     /// For an image, or a pointer whose address is never taken, the variable that holds its object.
     shadow: Option<String>,
+    /// When checking, the variable that holds its tag, unless that is in shadow memory.
+    tag: Option<String>,
 }
 
 /// An expression, rewritten.
@@ -46,13 +50,15 @@ struct Value {
     text: String,
     /// For a pointer, its object: an expression that is valid once `text` has been evaluated.
     object: Option<String>,
+    /// When checking, its tag, which is valid from then on too; none if that is 0.
+    tag: Option<String>,
 }
 
 const UNKNOWN: &str = "CLRW_UNKNOWN";
 
 impl Value {
     fn plain(text: String) -> Value {
-        Value { text, object: None }
+        Value { text, object: None, tag: None }
     }
 
     fn object(&self) -> &str {
@@ -90,6 +96,10 @@ struct Lowerer<'a> {
     /// The element and the number of elements of the probes' values.
     probed: Option<(Scalar, u64)>,
     has_goto: bool,
+    checks: bool,
+    /// The private variables in shadow memory, and the words of that which are taken.
+    shadows: Vec<crate::PrivateShadow>,
+    shadow_words: usize,
     /// The first construct that could not be rewritten.
     failure: Option<Error>,
 }
@@ -150,6 +160,9 @@ pub fn lower(
         probes: planted,
         probed: None,
         has_goto,
+        checks: *request.backend == Backend::Check,
+        shadows: Vec::new(),
+        shadow_words: 1,
         failure: None,
     };
     let code = lowerer.translation_unit(tree);
@@ -192,7 +205,29 @@ impl<'a> Lowerer<'a> {
 
         let looks_up = code.contains(UNKNOWN) || code.contains("CLRW_POINTER_IN_BYTES");
         let quiet = include_str!("../device/quiet.cl");
+        let check = concat!(
+            include_str!("../device/check.cl"),
+            include_str!("../device/tags.cl"),
+            include_str!("../device/shadow.cl"),
+        );
+        // Within a sub-group that has barriers of its own, nothing is known of the order.
+        let check_macros = self.checks.then(|| {
+            format!(
+                "{}#define CLRW_WORDS {}\n#define CLRW_LOCALS {}\n#define CLRW_MEMBER {}\n",
+                control::check_macros(),
+                self.shadow_words,
+                u8::from(
+                    self.table.objects.iter().any(|own| own.space == clrewind_format::Space::Local)
+                ),
+                if code.contains("sub_group_barrier") {
+                    "get_sub_group_id()"
+                } else {
+                    "clrw_local_index()"
+                },
+            )
+        });
         let (backend, shared) = match (self.request.backend, &probed) {
+            (Backend::Check, _) => (check, quiet),
             (Backend::Writers, _) => (include_str!("../device/writers.cl"), quiet),
             (_, Some(_)) => (include_str!("../device/probe.cl"), quiet),
             _ => (include_str!("../device/log.cl"), ""),
@@ -205,7 +240,7 @@ impl<'a> Lowerer<'a> {
             self.arena_bytes,
             self.table.offset_words,
             u8::from(*self.request.backend == Backend::PagedLog),
-            probe_macros.unwrap_or_default(),
+            probe_macros.or(check_macros).unwrap_or_default(),
             backend.replace("/* HOOKS */", &[include_str!("../device/hooks.cl"), shared].concat()),
         );
         let (statics, table, arguments) =
@@ -217,6 +252,7 @@ impl<'a> Lowerer<'a> {
             arguments,
             probed,
             statics,
+            shadows: self.shadows,
         })
     }
 

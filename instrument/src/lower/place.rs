@@ -1,6 +1,8 @@
 //! Lvalues, and the guarded loads and stores that go to them.
 
 use super::program::decayed;
+use super::shadow::{Home, Lying};
+use super::tag::{self, Operands};
 use super::{Declared, Lowerer, UNKNOWN, Value, sequence};
 use crate::ast::{Kind, Node};
 use crate::types::{Form, Ty};
@@ -26,6 +28,20 @@ pub struct Place {
     base: Base,
     /// For some elements of a vector: the whole vector, its type, and which elements.
     swizzle: Option<(String, Ty, Vec<u8>)>,
+    /// When checking: the tags of what its address is computed from, or with no base its own.
+    tags: Vec<String>,
+    /// What its address must be a multiple of, where a cast may have upset that.
+    alignment: u64,
+}
+
+/// What an assignment gives a place.
+pub enum Given<'v> {
+    Copy(&'v Value),
+    /// Something computed from its old value. `is_mask` if that only clears some bits.
+    Change {
+        operands: Operands,
+        is_mask: bool,
+    },
 }
 
 /// The object and offset of one access, as names that hold them after its setup.
@@ -33,12 +49,18 @@ pub struct Access {
     object: String,
     offset: String,
     size: u64,
+    pub alignment: u64,
 }
 
 impl Access {
     /// `object` and `offset` are names.
     pub fn new(object: String, offset: String, size: u64) -> Access {
-        Access { object, offset, size }
+        Access { object, offset, size, alignment: 1 }
+    }
+
+    /// Where its shadow lies.
+    pub fn home(&self, site: usize) -> Home {
+        Home::Memory { site, id: format!("CLRW_ID({})", self.object), offset: self.offset.clone() }
     }
 
     /// The arguments that say where.
@@ -52,13 +74,9 @@ impl Lowerer<'_> {
         let variable =
             node.referenced_decl.as_ref().and_then(|decl| self.variables.get(&decl.id)).cloned();
         match (node.kind, &*node.name, &node.inner[..], variable) {
-            (.., Some(variable)) => Place {
-                setup: Vec::new(),
-                text: variable.name.clone(),
-                ty: variable.ty.clone(),
-                base: Base::Variable(variable, 0),
-                swizzle: None,
-            },
+            (.., Some(variable)) => {
+                Place::new(variable.name.clone(), variable.ty.clone(), Base::Variable(variable, 0))
+            }
             (Kind::ParenExpr, _, [inner], _) | (Kind::ImplicitCastExpr, "NoOp", [inner], _) => {
                 self.place(inner)
             }
@@ -73,15 +91,17 @@ impl Lowerer<'_> {
                         text: format!("{}.{name}", place.text),
                         ty: self.types.of(node),
                         base: Base::Nothing,
+                        tags: Vec::new(),
                         ..place
                     };
                 };
+                place.tags.retain(|_| !matches!(place.base, Base::Nothing));
                 if let Base::Variable(_, offset) = &mut place.base {
                     *offset += field.offset;
                 }
                 let text =
                     if name.is_empty() { place.text } else { format!("{}.{name}", place.text) };
-                Place { text, ty: field.ty.qualified_like(&place.ty), ..place }
+                Place { text, ty: field.ty.qualified_like(&place.ty), alignment: 1, ..place }
             }
             (Kind::ExtVectorElementExpr, _, [whole], _) => {
                 let letters = self
@@ -93,28 +113,16 @@ impl Lowerer<'_> {
                 self.swizzled(place, letters)
             }
             _ => {
-                let text = if node.is_macro() {
-                    self.text(node).into()
-                } else {
-                    self.rvalue_or_literal(node)
+                // `__func__` has a literal inside it with the same extent.
+                let is_leaf = |inner: &Node| inner.kind == Kind::Other && inner.inner.is_empty();
+                let value = match node.is_macro() || node.inner.iter().all(is_leaf) {
+                    true => Value::plain(self.text(node).into()),
+                    false => self.value(node),
                 };
-                Place {
-                    setup: Vec::new(),
-                    text: format!("({text})"),
-                    ty: self.types.of(node),
-                    base: Base::Nothing,
-                    swizzle: None,
-                }
+                let place =
+                    Place::new(format!("({})", value.text), self.types.of(node), Base::Nothing);
+                Place { tags: Vec::from_iter(value.tag), ..place }
             }
-        }
-    }
-
-    fn rvalue_or_literal(&mut self, node: &Node) -> String {
-        // `__func__` has a literal inside it with the same extent.
-        if node.inner.iter().all(|inner| inner.kind == Kind::Other && inner.inner.is_empty()) {
-            self.text(node).into()
-        } else {
-            self.value(node).text
         }
     }
 
@@ -134,22 +142,14 @@ impl Lowerer<'_> {
 
     pub fn at_pointer(&mut self, ty: &Ty, value: Value) -> Place {
         let Some(pointee) = ty.pointee().cloned() else {
-            return Place {
-                setup: Vec::new(),
-                text: format!("(*({}))", value.text),
-                ty: Form::Opaque.into(),
-                base: Base::Nothing,
-                swizzle: None,
-            };
+            return Place::new(format!("(*({}))", value.text), Form::Opaque.into(), Base::Nothing);
         };
-        let pointer = self.temporary(ty);
-        let base = Base::Object(value.object().to_owned());
+        let (pointer, base) = (self.temporary(ty), Base::Object(value.object().to_owned()));
         Place {
             setup: vec![format!("{pointer} = ({})", value.text)],
-            text: format!("(*{pointer})"),
-            ty: pointee,
-            base,
-            swizzle: None,
+            tags: Vec::from_iter(value.tag),
+            alignment: self.types.align(&pointee),
+            ..Place::new(format!("(*{pointer})"), pointee, base)
         }
     }
 
@@ -165,6 +165,7 @@ impl Lowerer<'_> {
                 Value {
                     text: format!("({}) + ({})", left.text, right.text),
                     object: left.object.or(right.object),
+                    tag: tag::join(left.tag.into_iter().chain(right.tag)),
                 },
             );
         };
@@ -183,9 +184,17 @@ impl Lowerer<'_> {
         if let (Form::Vector(..), Some(lane)) = (&place.ty.form, fixed) {
             return self.swizzled(place, &format!("s{lane:x}"));
         }
+        place.alignment = 1;
         let mut index = match place.base {
-            Base::Nothing => self.value(right).text,
-            _ => self.hoist(right, &mut place.setup).text,
+            Base::Nothing => {
+                place.tags.clear();
+                self.value(right).text
+            }
+            _ => {
+                let index = self.hoist(right, &mut place.setup);
+                place.tags.extend(index.tag);
+                index.text
+            }
         };
         // An element of a swizzle is one of the whole vector, which a table of digits names.
         if let Some((whole, ty, lanes)) = place.swizzle.take() {
@@ -199,6 +208,8 @@ impl Lowerer<'_> {
                 *offset += index * self.types.size(&element)
             }
             (Base::Variable(variable, _), None) => {
+                // A vector's own tag can't follow an index that is only known when it runs.
+                place.setup.extend(variable.tag.iter().map(|tag| format!("{tag} = 0")));
                 place.base = Base::Object(self.object_of(variable))
             }
             _ => {}
@@ -251,7 +262,9 @@ impl Lowerer<'_> {
             }
             Base::Nothing => (None, place.text),
         };
+        let tag = tag::join(place.tags).filter(|_| object.is_some());
         Value {
+            tag,
             text: sequence(place.setup.into_iter().chain([format!("{operator}{text}")])),
             object,
         }
@@ -260,23 +273,28 @@ impl Lowerer<'_> {
     /// Adds to `setup` what finds the object and offset of `size` bytes at `pointer`.
     pub fn access(
         &mut self,
-        object: &str,
-        pointer: &str,
+        pointer: &Value,
         space: Space,
         size: u64,
         setup: &mut Vec<String>,
     ) -> Access {
-        let access = Access {
-            object: self.object_temporary(),
-            offset: self.temporary(&Ty::scalar("ulong")),
-            size,
-        };
+        let access =
+            Access::new(self.object_temporary(), self.temporary(&Ty::scalar("ulong")), size);
+        let (object, address) = (pointer.object(), format!("CLRW_ADDRESS({})", pointer.text));
         setup.push(format!(
-            "{} = CLRW_RESOLVE({object}, CLRW_ADDRESS({pointer}), {})",
+            "{} = CLRW_RESOLVE({object}, {address}, {})",
             access.object, space as u32
         ));
-        setup.push(format!("{} = CLRW_ADDRESS({pointer}) - {}.x", access.offset, access.object));
+        setup.push(format!("{} = {address} - {}.x", access.offset, access.object));
+        self.addresses(pointer.tag.clone(), setup);
         access
+    }
+
+    /// Adds to `setup` that the next access has an address with this tag.
+    pub fn addresses(&mut self, tag: Option<String>, setup: &mut Vec<String>) {
+        let hook =
+            self.pin(tag, setup).map(|tag| format!("CLRW_ADDRESSES({}, {tag})", self.statement));
+        setup.extend(hook.or(self.checks.then(|| "clrw_c->is_excused = 0".into())));
     }
 
     /// The site of an access, and the test that it is inside its object.
@@ -288,7 +306,12 @@ impl Lowerer<'_> {
         };
         let site = self.site(hook);
         self.site(Hook::Fault { size: access.size, load });
-        (site, format!("{check}({site}, {}, {})", access.at(), access.size))
+        let mut test = format!("{check}({site}, {}, {})", access.at(), access.size);
+        if self.checks && access.alignment > 1 {
+            test +=
+                &format!(" && CLRW_ALIGNED({}, {}, {})", site + 1, access.at(), access.alignment);
+        }
+        (site, test)
     }
 
     /// Runs `code` if the guard allows, and else gives `result` the zero that stands in for it.
@@ -315,16 +338,32 @@ impl Lowerer<'_> {
         };
         let (whole, ty) =
             place.swizzle.as_ref().map_or((&place.text, &place.ty), |(whole, ty, _)| (whole, ty));
-        Some(self.access(
-            &object,
-            &format!("&{whole}"),
-            ty.space(),
-            self.types.size(ty),
-            &mut place.setup,
-        ))
+        let tag = tag::join(place.tags.clone());
+        let pointer = Value { text: format!("&{whole}"), object: Some(object), tag };
+        let access = self.access(&pointer, ty.space(), self.types.size(ty), &mut place.setup);
+        Some(Access { alignment: place.alignment, ..access })
     }
 
-    fn guarded_load(&mut self, place: &Place, access: &Access, name: &str) -> String {
+    /// Like [`Self::guarded`] for `code` that loads `name`, which also has its tag found.
+    pub fn guarded_read(
+        &mut self,
+        test: &str,
+        mut code: Vec<String>,
+        (lying, is_atomic): (Lying, bool),
+        result: Option<(&str, &Ty)>,
+    ) -> Value {
+        let tag = self.checks.then(|| self.read_tag(&lying, is_atomic, &mut code)).flatten();
+        let poison = tag.as_ref().map(|tag| format!("{tag} = CLRW_POISON, ")).unwrap_or_default();
+        Value { text: poison + &self.guarded(test, &code, result), object: None, tag }
+    }
+
+    fn guarded_load(
+        &mut self,
+        place: &Place,
+        access: &Access,
+        name: &str,
+        is_guess: bool,
+    ) -> Value {
         let layout = self.layout(&place.ty, place.lanes());
         let (site, test) = self.guard(access, Hook::Load(layout));
         let hook = self.with_value(
@@ -333,90 +372,179 @@ impl Lowerer<'_> {
             &place.ty,
             UNKNOWN,
         );
-        self.guarded(&test, &[format!("{name} = {}", place.text), hook], Some((name, &place.ty)))
+        let code = vec![format!("{name} = {}", place.text), hook];
+        self.guarded_read(
+            &test,
+            code,
+            (place.lying(access.home(site)), is_guess),
+            Some((name, &place.ty)),
+        )
     }
 
-    pub fn load(&mut self, mut place: Place) -> Value {
+    /// The tag of a place that has no guard. Adds to `code` what finds it.
+    fn own_tag(&mut self, place: &Place, code: &mut Vec<String>) -> Option<String> {
+        match (&place.base, &place.tags[..], place.lanes()) {
+            _ if !place.ty.is_data() => None,
+            (Base::Variable(variable, offset), ..) => {
+                let home = self.home_of(variable, *offset)?;
+                self.read_tag(&place.lying(home), false, code)
+            }
+            (Base::Nothing, [tag], []) => Some(tag.clone()),
+            (Base::Nothing, [tag], lanes) => Some(tag::moved(
+                "0",
+                lanes.len() as u64,
+                tag,
+                lanes,
+                &tag::first_lanes(lanes.len()),
+            )),
+            _ => None,
+        }
+    }
+
+    /// `is_guess` if a compare-and-exchange goes on to confirm the value.
+    pub fn load(&mut self, mut place: Place, is_guess: bool) -> Value {
         if let Some(access) = self.access_to(&mut place) {
             let name = self.temporary(&place.ty);
-            let load = self.guarded_load(&place, &access, &name);
-            return Value::plain(sequence(place.setup.into_iter().chain([load, name])));
+            let load = self.guarded_load(&place, &access, &name, is_guess);
+            return Value {
+                text: sequence(place.setup.into_iter().chain([load.text, name])),
+                ..load
+            };
         }
-        let mut object = None;
+        let (mut object, mut code) = (None, std::mem::take(&mut place.setup));
         if let Base::Variable(variable, _) = &place.base {
             self.note_read(variable.id);
             object = variable.shadow.clone();
         }
-        Value {
-            text: if place.setup.is_empty() {
-                place.text
-            } else {
-                sequence(place.setup.into_iter().chain([place.text]))
-            },
-            object,
+        let tag = self.own_tag(&place, &mut code);
+        let text = if code.is_empty() {
+            place.text
+        } else {
+            sequence(code.into_iter().chain([place.text]))
+        };
+        Value { text, object, tag }
+    }
+
+    /// The code that stores `value`, which has been evaluated.
+    pub fn set(&mut self, place: Place, value: &Value) -> String {
+        self.update(place, Given::Copy(value), |name| format!("{name} = {}", value.text)).text
+    }
+
+    /// Adds the old value `name` to what a change is computed from.
+    fn add_old(
+        &mut self,
+        given: &mut Given,
+        (name, ty): (&str, &Ty),
+        tag: Option<String>,
+        code: &mut Vec<String>,
+    ) {
+        if let (Given::Change { operands, is_mask }, true) = (given, self.checks) {
+            let old = self.temporary(ty);
+            code.push(format!("{old} = {name}"));
+            operands.add(&old, ty, tag.filter(|_| !*is_mask));
         }
     }
 
-    /// Changes a place by the expression that `change` makes of a name for it. `reads` if that
-    /// uses the old value; `object` is that of a pointer being assigned.
+    /// The tag of the new value `name`.
+    fn new_tag(
+        &mut self,
+        given: Given,
+        name: &str,
+        ty: &Ty,
+        code: &mut Vec<String>,
+    ) -> Option<String> {
+        let tag = match given {
+            Given::Copy(value) => value.tag.clone(),
+            Given::Change { operands, .. } => self.computed(name, ty, operands),
+        };
+        self.pin(tag, code)
+    }
+
+    /// Changes a place by the expression that `change` makes of a name for it.
     pub fn update(
         &mut self,
         mut place: Place,
-        reads: bool,
-        object: Option<&str>,
+        mut given: Given,
         change: impl Fn(&str) -> String,
     ) -> Value {
-        let mut object = object.map(str::to_owned);
-        if let Some(access) = self.access_to(&mut place) {
-            let name = self.temporary(&place.ty);
-            let load = reads.then(|| self.guarded_load(&place, &access, &name));
-            let layout = self.layout(&place.ty, place.lanes());
-            let (site, test) = self.guard(&access, Hook::Store(layout));
-            let hook = self.with_value(
-                &format!("CLRW_STORE({site}, {}", access.at()),
-                &name,
-                &place.ty,
-                object.as_deref().unwrap_or(UNKNOWN),
-            );
-            let store = self.guarded(&test, &[format!("{} = {name}", place.text), hook], None);
-            return Value {
-                text: sequence(place.setup.into_iter().chain(load).chain([
-                    change(&name),
-                    store,
-                    name,
-                ])),
-                object,
-            };
-        }
-        let mut parts = std::mem::take(&mut place.setup);
-        parts.push(change(&place.text));
-        if let (Base::Variable(variable, offset), true) = (&place.base, place.ty.is_data()) {
+        let (reads, mut object) = match given {
+            Given::Copy(value) => (false, value.object.clone()),
+            Given::Change { .. } => (true, None),
+        };
+        let access = self.access_to(&mut place);
+        let (mut code, ty) = (std::mem::take(&mut place.setup), &place.ty);
+        if let Some(access) = access {
+            let name = self.temporary(ty);
             if reads {
-                self.note_read(variable.id);
+                let load = self.guarded_load(&place, &access, &name, false);
+                code.push(load.text);
+                self.add_old(&mut given, (&name, ty), load.tag, &mut code);
             }
-            if let Some(shadow) = &variable.shadow {
-                parts.extend(
-                    (!reads)
-                        .then(|| format!("{shadow} = {}", object.as_deref().unwrap_or(UNKNOWN))),
-                );
-                object = Some(shadow.clone());
+            code.push(change(&name));
+            let (tag, layout) =
+                (self.new_tag(given, &name, ty, &mut code), self.layout(ty, place.lanes()));
+            let (site, test) = self.guard(&access, Hook::Store(layout));
+            let opening = format!("CLRW_STORE({site}, {}", access.at());
+            let hook = self.with_value(&opening, &name, ty, object.as_deref().unwrap_or(UNKNOWN));
+            let mut store = vec![format!("{} = {name}", place.text), hook];
+            if self.checks {
+                store.extend(self.write_tag(
+                    &place.lying(access.home(site)),
+                    &name,
+                    tag.as_deref(),
+                ));
             }
-            // A copy, since a swizzle has no address and a packed member no alignment.
-            let (name, layout) = (self.temporary(&place.ty), self.layout(&place.ty, place.lanes()));
-            let site = self.site(Hook::Write { variable: variable.id, offset: *offset, layout });
-            let hook = self.with_value(
-                &format!("CLRW_WRITE({site}"),
-                &name,
-                &place.ty,
-                object.as_deref().unwrap_or(UNKNOWN),
-            );
-            parts.extend([format!("{name} = {}", place.text), hook, name]);
+            code.extend([self.guarded(&test, &store, None), name]);
+            return Value { text: sequence(code), object, tag };
         }
-        Value { text: sequence(parts), object }
+        let (Base::Variable(variable, offset), true) = (&place.base, ty.is_data()) else {
+            return Value {
+                text: sequence(code.into_iter().chain([change(&place.text)])),
+                object,
+                tag: None,
+            };
+        };
+        if reads {
+            self.note_read(variable.id);
+            let tag = self.own_tag(&place, &mut code);
+            self.add_old(&mut given, (&place.text, ty), tag, &mut code);
+        }
+        code.push(change(&place.text));
+        if let Some(shadow) = &variable.shadow {
+            code.extend(
+                (!reads).then(|| format!("{shadow} = {}", object.as_deref().unwrap_or(UNKNOWN))),
+            );
+            object = Some(shadow.clone());
+        }
+        // A copy, since a swizzle has no address and a packed member no alignment.
+        let (name, layout) = (self.temporary(ty), self.layout(ty, place.lanes()));
+        let site = self.site(Hook::Write { variable: variable.id, offset: *offset, layout });
+        let hook = self.with_value(
+            &format!("CLRW_WRITE({site}"),
+            &name,
+            ty,
+            object.as_deref().unwrap_or(UNKNOWN),
+        );
+        code.extend([format!("{name} = {}", place.text), hook]);
+        let tag = self.new_tag(given, &name, ty, &mut code);
+        if let Some(home) = self.home_of(variable, *offset) {
+            code.extend(self.write_tag(&place.lying(home), &name, tag.as_deref()));
+        }
+        Value { text: sequence(code.into_iter().chain([name])), object, tag }
     }
 }
 
 impl Place {
+    fn new(text: String, ty: Ty, base: Base) -> Place {
+        Place { setup: Vec::new(), text, ty, base, swizzle: None, tags: Vec::new(), alignment: 1 }
+    }
+
+    fn lying(&self, home: Home) -> Lying<'_> {
+        let swizzle =
+            self.swizzle.as_ref().map(|(_, whole, lanes)| (tag::width(whole), &lanes[..]));
+        Lying { home, ty: &self.ty, swizzle }
+    }
+
     fn lanes(&self) -> &[u8] {
         self.swizzle.as_ref().map_or(&[], |swizzle| &swizzle.2)
     }

@@ -108,18 +108,10 @@ impl Lowerer<'_> {
     pub fn describe_probe(&self) -> Option<(Probed, String)> {
         let ((scalar, lanes), first) = (self.probed?, &self.table[self.probes.first()?.statement]);
         let kept = |scalar| Ty::vector(scalar, lanes.next_power_of_two()).declare("");
-        let (shape, prefix, has_nan) = match scalar {
-            // By its bits, since fast math assumes that there are none.
-            Scalar::Float { size } => {
-                let infinity = if size == 4 { "0x7f800000" } else { "0x7ff0000000000000L" };
-                let (bits, all) = (
-                    kept(Scalar::Int { size, signed: true }),
-                    if size == 4 { "INT_MAX" } else { "LONG_MAX" },
-                );
-                let test = format!("((as_{bits}(value) & {all}) > {infinity})");
-                (Shape::Float, "f", if lanes > 1 { format!("any{test}") } else { test })
-            }
-            _ => (
+        let has_nan = super::tag::has_nan("value", &Ty::vector(scalar, lanes.next_power_of_two()));
+        let (shape, prefix, has_nan) = match has_nan {
+            Some(test) => (Shape::Float, "f", test),
+            None => (
                 Shape::Int { signed: matches!(scalar, Scalar::Int { signed: true, .. }) },
                 "",
                 "0".into(),

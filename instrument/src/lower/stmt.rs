@@ -117,7 +117,8 @@ impl Lowerer<'_> {
             }
             (Kind::SwitchStmt, [value, body]) => {
                 self.step(node, value);
-                let value = self.value(value).text;
+                let (ty, value) = (self.types.of(value), self.value(value));
+                let value = self.deciding(value, &ty);
                 if is_uniform {
                     return self.uniform_switch(&value, body);
                 }

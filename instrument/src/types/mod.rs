@@ -224,7 +224,7 @@ impl Types {
         }
     }
 
-    fn align(&self, ty: &Ty) -> u64 {
+    pub fn align(&self, ty: &Ty) -> u64 {
         ty.align
             .unwrap_or_else(|| match &ty.form {
                 Form::Array(element, _) => self.align(element),

@@ -10,9 +10,10 @@ use crate::host::{Ptr, address, out};
 use crate::intercept::Call;
 use crate::memory::Memory;
 use crate::recorder::Recorder;
+use clrewind_format::api::Class;
 use clrewind_format::api::Func::*;
-use clrewind_format::{Blob, BufferId, Capture, CommandId, Region, Rows};
-use clrewind_wire::Message;
+use clrewind_format::{Blob, BufferId, Capture, Command, CommandId, Op, Region, Rows};
+use clrewind_wire::{Counter, Message};
 use opencl_sys as cl;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -68,8 +69,9 @@ struct Pending {
     place: Mutex<Option<Place>>,
 }
 
+/// What is on its way, and the last command that the program has learned the end of.
 #[derive(Default)]
-pub struct Captures(Vec<Arc<Pending>>);
+pub struct Captures(Vec<Arc<Pending>>, CommandId);
 
 impl Drop for Pending {
     fn drop(&mut self) {
@@ -210,16 +212,35 @@ fn expect(
     pending
 }
 
-/// The program has asked how an event stands.
-pub fn reveal_to_poll(call: &Call) {
+/// Records that the program has learned of an event's end other than by waiting for it.
+fn learn(recorder: &Recorder, event: u64) {
+    let command = CommandId(recorder.state().id(Class::Event, event));
+    let is_news = std::mem::replace(&mut recorder.state().captures.1, command) != command;
+    if is_news && !recorder.session.settings().is_selective() {
+        let id = CommandId(recorder.session.next(Counter::Object(Class::Event)));
+        let (call, queue) = Default::default();
+        let marker =
+            Command { id, call, queue, waits: vec![command], blocking: true, op: Op::Marker };
+        recorder.send(&Message::Command(marker));
+    }
+}
+
+/// The program has asked how an event stands, and the call has returned `status`.
+pub fn reveal_to_poll(call: &Call, status: i32) {
+    let is_complete = || {
+        call.args[1] == cl::CL_EVENT_COMMAND_EXECUTION_STATUS.into()
+            && Ptr(call.args[3]).get(0) == Some(0i32)
+    };
+    if status == 0 && (call.func == clGetEventProfilingInfo || is_complete()) {
+        learn(call.recorder, call.args[0]);
+    }
     if !call.recorder.state().captures.0.is_empty() {
         let status = call.driver.number(
             clGetEventInfo,
             &[call.args[0]],
             cl::CL_EVENT_COMMAND_EXECUTION_STATUS,
         );
-        let command =
-            CommandId(call.recorder.state().id(clrewind_format::api::Class::Event, call.args[0]));
+        let command = CommandId(call.recorder.state().id(Class::Event, call.args[0]));
         reveal(
             call.recorder,
             Some(command).filter(|_| status == Some(0) && !is_in_callback()).as_slice(),
@@ -376,6 +397,9 @@ pub fn wrap_callback(call: &mut Call) {
         IN_CALLBACK.set(was_inside);
     }
     extern "C" fn on_event(event: u64, status: i32, wrapped: *mut [u64; 2]) {
+        if let Some(recorder) = Recorder::get().filter(|_| status == cl::CL_COMPLETE) {
+            recorder.guard(|| learn(recorder, event));
+        }
         forward(wrapped, &[event, status as u64]);
     }
     extern "C" fn on_destruction(memory: u64, wrapped: *mut [u64; 2]) {

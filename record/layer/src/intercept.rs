@@ -321,7 +321,9 @@ impl Call {
         }
         match self.func {
             Func::clWaitForEvents if status == 0 => capture::reveal(self.recorder, &self.waits),
-            Func::clGetEventInfo | Func::clGetEventProfilingInfo => capture::reveal_to_poll(self),
+            Func::clGetEventInfo | Func::clGetEventProfilingInfo => {
+                capture::reveal_to_poll(self, status)
+            }
             _ if self.is_blocking() => capture::reveal(self.recorder, &[]),
             _ => {}
         }

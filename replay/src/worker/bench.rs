@@ -9,6 +9,7 @@ use clrewind_format::history::{DispatchState, History, Survey};
 use clrewind_format::*;
 use clrewind_instrument::control::{Extent, Header};
 use clrewind_instrument::{self as instrument, Backend};
+use rayon::prelude::*;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -41,11 +42,12 @@ pub struct Bench {
     pub budget: u64,
     /// The program's own variables, if it has any, and where a replay that rebuilds them starts.
     pub statics: Option<super::statics::Kept>,
-    pub statics_since: usize,
+    /// None in the middle of another replay, where they are not rebuilt.
+    pub statics_since: Option<usize>,
     /// False once the driver has crashed on an instrumented kernel.
     pub is_optimised: bool,
     /// The control buffer, and its words.
-    control: Option<(cl::Memory, usize)>,
+    pub control: Option<(cl::Memory, usize)>,
     /// The last outputs, which those of the next run share if they are the same.
     last: Outputs,
     pub reference: super::verdict::Reference,
@@ -63,8 +65,9 @@ impl Bench {
         let text = format!("rebuilding the inputs of dispatch {}", state.id);
         machine.caller.doing(crate::Activity::Queued, text);
         let (mut player, command) = Player::at(machine, state)?;
-        let mut bench = Bench::here(&mut player, &command, survey, setup)?;
-        bench.statics_since = super::statics::since(machine, survey, state);
+        let narrowed = compiler.narrow(player.machine.history, survey, &setup)?;
+        let mut bench = Bench { setup, ..Bench::here(&mut player, &command, survey, narrowed)? };
+        bench.statics_since = Some(super::statics::since(machine, survey, state));
         compiler.sources(machine.history, &bench.origin)?;
         instrument::find_clang().ok_or_else(|| bench.origin.cannot(instrument::Error::NoClang))?;
         Ok(bench)
@@ -88,7 +91,7 @@ impl Bench {
         let hung = survey.failed == Some(state.id) && !crashed;
         let mut bench = Bench {
             statics: None,
-            statics_since: 0,
+            statics_since: None,
             is_optimised: true,
             budget: setup.budget.unwrap_or(if hung { HUNG_BUDGET } else { BUDGET }),
             origin: Origin::new(history.kernel(state.kernel)?, &seat, Rc::new(setup.edit.clone())),
@@ -143,7 +146,11 @@ impl Bench {
         if self.range.global.contains(&0) {
             return Err(self.origin.cannot("the dispatch has no work-items"));
         }
-        self.range.local = self.range.local.or(self.setup.local);
+        self.range.local = self
+            .range
+            .local
+            .or(self.setup.local)
+            .or_else(|| compiler.inferred(&self.origin, &self.range));
         if self.range.local.is_none() {
             let (most, required) = self.plain(machine, compiler)?.group_limits(self.seat.device)?;
             self.range.local = Some(match required {
@@ -166,7 +173,10 @@ impl Bench {
             is_optimised: self.is_optimised,
         };
         let variant = compiler.variant(machine, &self.seat, &self.origin, shape, backend)?;
-        if self.statics.is_none() && variant.instrumented.statics.bytes() > 0 {
+        if self.statics.is_none()
+            && self.statics_since.is_some()
+            && variant.instrumented.statics.bytes() > 0
+        {
             self.statics =
                 Some(self.rebuild_statics(machine, compiler, &variant.instrumented.statics)?);
         }
@@ -193,7 +203,12 @@ impl Bench {
             })
         };
         let extents = self.dispatch.args.iter().map(extent).collect::<Result<Vec<_>>>()?;
-        Ok(Header::new(self.budget, &extents, !self.dispatch.indirect.is_empty()))
+        Ok(Header::new(
+            self.budget,
+            volume(self.range.global),
+            &extents,
+            !self.dispatch.indirect.is_empty(),
+        ))
     }
 
     /// The most bytes that a control buffer can have.
@@ -240,7 +255,6 @@ impl Bench {
             self.copy_statics(kernel, &mut before, false)?;
         }
         machine.bind(kernel, &self.dispatch)?;
-        machine.finish()?;
         // A kernel can write to a buffer whatever its flags say, but not to such an image.
         self.inputs
             .iter_mut()
@@ -271,13 +285,20 @@ impl Bench {
                 header.buffer_words,
             ),
         };
-        let (queue, bytes): (_, &mut [u8]) =
-            (self.seat.queue.clone(), bytemuck::cast_slice_mut(&mut header.words));
-        queue
-            .map(&control.0, opencl_sys::CL_MAP_WRITE_INVALIDATE_REGION, 0, bytes.len())?
-            .bytes
-            .copy_from_slice(bytes);
-        queue.finish()?;
+        let (queue, length) = (self.seat.queue.clone(), header.words.len());
+        let end = header.fills.iter().map(|fill| fill.0.end).fold(length, usize::max);
+        let mapped =
+            queue.map(&control.0, opencl_sys::CL_MAP_WRITE_INVALIDATE_REGION, 0, 4 * end)?;
+        let words: &mut [u32] = bytemuck::cast_slice_mut(mapped.bytes);
+        words[..length].copy_from_slice(&header.words);
+        for (part, word) in &header.fills {
+            match &mut words[part.clone()] {
+                short @ [_, ..] if short.len() < 1 << 20 => short.fill(*word),
+                long => long.par_chunks_mut(1 << 18).for_each(|part| part.fill(*word)),
+            }
+        }
+        drop(mapped);
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut header.words);
         variant.kernel.set(self.dispatch.args.len(), cl::Argument::Memory(&control.0))?;
         let seconds = self.run(machine, &variant.kernel)?;
         bytes

@@ -11,7 +11,7 @@ use crate::protocol::{Activity, Crashes, Mismatch, Report, Setup};
 use clrewind_format::history::{History, Survey};
 use clrewind_format::log::Pointer;
 use clrewind_format::{Op, commas, position_in};
-use clrewind_instrument::{Edit, Instrumented, Sources};
+use clrewind_instrument::{Edit, Instrumented};
 use rustc_hash::FxHashMap;
 
 /// How one argument differs between two runs.
@@ -96,8 +96,7 @@ pub fn try_edit(
         let kernel = history.kernel(state.kernel)?;
         let key = (kernel.build, &kernel.name);
         if !kernels.contains_key(&key) {
-            let recorded = Sources::of_build(history, history.build(kernel.build)?, &kernel.name)?;
-            let suits = chosen.is_some() || edit.suits(recorded.as_ref(), &kernel.name);
+            let suits = chosen.is_some() || compiler.suits(history, kernel, edit)?;
             kernels
                 .insert(key, suits.then(|| clrewind_instrument::describe(history, state.kernel)));
         }
@@ -109,7 +108,7 @@ pub fn try_edit(
         return Err(Failure::Fatal("that source defines none of the kernels that the trace runs\nhelp: `--kernel NAME` says which it is for".into()));
     }
     Player::visit(machine, &wanted, |player, command| {
-        let Op::Dispatch(dispatch) = &command.op else { return Ok(()) };
+        let Op::Dispatch(dispatch) = &command.op else { return Ok(false) };
         let setup = Setup { dispatch: dispatch.id.0, edit: edit.clone(), ..Setup::default() };
         let (mut bench, kernel) =
             (Bench::here(player, command, survey, setup)?, history.kernel(dispatch.kernel)?);
@@ -147,7 +146,7 @@ pub fn try_edit(
             }
         }
         report.dispatches += 1;
-        bench.restore(player.machine)
+        bench.restore(player.machine).map(|()| false)
     })?;
     report.devices = machine.devices_used.iter().cloned().collect();
     Ok(report)

@@ -2,11 +2,11 @@
 
 use super::machine::{Machine, Seat, with_log};
 use super::{Failure, Result, cl, devices};
-use crate::protocol::Activity;
-use clrewind_format::history::History;
+use crate::protocol::{Activity, Setup};
+use clrewind_format::history::{DispatchState, History, Survey};
 use clrewind_format::*;
 use clrewind_instrument::{self as instrument, Answers, Backend, Edit, Instrumented, Sources};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
 /// Past this many kernels of one kind, all are forgotten.
@@ -42,6 +42,9 @@ pub struct Compiler {
     askers: FxHashMap<(*const cl::Queue, Vec<u8>, Vec<String>), Rc<cl::Kernel>>,
     variants: FxHashMap<(Origin, Shape, Backend), Rc<Variant>>,
     edited: FxHashMap<Origin, Rc<cl::Kernel>>,
+    suited: FxHashMap<(BuildId, String, Edit), Rc<bool>>,
+    /// By dimensions and global size.
+    locals: FxHashMap<(Origin, u32, [u64; 3]), [u64; 3]>,
 }
 
 fn cached<K: std::hash::Hash + Eq, V>(
@@ -103,6 +106,39 @@ impl Compiler {
         })
     }
 
+    /// Whether the user's files are meant for this kernel's program.
+    pub fn suits(&mut self, history: &History, kernel: &Kernel, edit: &Edit) -> Result<bool> {
+        let suits =
+            cached(&mut self.suited, (kernel.build, kernel.name.clone(), edit.clone()), || {
+                let recorded =
+                    Sources::of_build(history, history.build(kernel.build)?, &kernel.name)?;
+                Ok(edit.suits(recorded.as_ref(), &kernel.name))
+            });
+        Ok(*suits?)
+    }
+
+    /// `setup`, without its edit if that is meant for another program of the trace.
+    pub fn narrow(&mut self, history: &History, survey: &Survey, setup: &Setup) -> Result<Setup> {
+        let mut suits =
+            |state: &DispatchState| self.suits(history, history.kernel(state.kernel)?, &setup.edit);
+        let mut seen = FxHashSet::default();
+        let is_for_another = !setup.edit.is_empty()
+            && !suits(survey.dispatch(DispatchId(setup.dispatch))?)?
+            && survey
+                .dispatches
+                .iter()
+                .any(|own| seen.insert(own.kernel) && suits(own).unwrap_or(false));
+        Ok(Setup {
+            edit: if is_for_another { Edit::default() } else { setup.edit.clone() },
+            ..setup.clone()
+        })
+    }
+
+    /// What [`Self::infer_local`] has found for this range.
+    pub fn inferred(&self, origin: &Origin, range: &NdRange) -> Option<[u64; 3]> {
+        self.locals.get(&(origin.clone(), range.dimensions, range.global)).copied()
+    }
+
     /// The work-group size that the driver picks for `range`, and its answers about `macros`.
     fn ask(
         &mut self,
@@ -160,6 +196,7 @@ impl Compiler {
                 *size /= (2..).find(|&factor| size.is_multiple_of(factor)).unwrap_or(*size);
             }
         }
+        self.locals.insert((origin.clone(), range.dimensions, range.global), local);
         Ok(local)
     }
 

@@ -6,7 +6,7 @@ use super::logbook::Logbook;
 use super::machine::Machine;
 use super::player::Player;
 use super::verdict::Trial;
-use super::{Failure, Result, changes, logger, search, verify};
+use super::{Failure, Result, changes, check, logger, search, verify};
 use crate::protocol::{Crashes, Job, Reply, Request, Setup, Timing};
 use clrewind_format::history::Survey;
 use clrewind_format::log::Query;
@@ -44,6 +44,12 @@ impl<'a> Jobs<'a> {
             Request::Instrument { setup, job, output, crashes } => {
                 self.instrument(setup, job, &output, crashes).map(Reply::Timing)
             }
+            Request::Check(plan) => {
+                let caller = machine.caller;
+                let report = |checked, _| caller.send(&Reply::Checked(checked));
+                check::run((machine, &mut self.compiler, survey), &plan, report)
+                    .map(|()| Reply::Done)
+            }
             Request::Rebuild { dispatch, memory, before, output } => {
                 let (mut player, command) =
                     Player::at(machine, survey.dispatch(DispatchId(dispatch))?)?;
@@ -67,6 +73,13 @@ impl<'a> Jobs<'a> {
         crashes: Crashes,
     ) -> Result<Timing> {
         let (started, machine, compiler) = (Instant::now(), &mut self.machine, &mut self.compiler);
+        if let Job::Search { query, .. } = &job
+            && let Some(Query::Findings { item }) = Query::from_file(query)
+        {
+            self.bench = None;
+            let found = check::search((machine, compiler, &self.survey), setup, item, crashes)?;
+            return Logbook::answer(output, &found).map(|()| Timing::default());
+        }
         let bench = match &mut self.bench {
             Some(bench) => bench,
             empty => empty.insert(Bench::new(machine, compiler, &self.survey, setup)?),
@@ -88,9 +101,7 @@ impl<'a> Jobs<'a> {
                     std::io::Result::Ok([File::create(values)?, File::create(marks)?])
                 };
                 let found = search::search(&mut trial, query, samples.map(create).transpose()?)?;
-                let mut writer = Logbook::new(output, None)?.writer;
-                writer.push(&found)?;
-                writer.flush()?;
+                Logbook::answer(output, &found)?;
             }
         }
         Ok(trial.timing)

@@ -28,6 +28,13 @@ impl Logbook {
         Ok(Logbook { writer: Writer::create(std::fs::File::create(path)?)?, earlier })
     }
 
+    /// Writes a trace that holds just one search.
+    pub fn answer(path: &Path, search: &Search) -> Result<()> {
+        let mut writer = Logbook::new(path, None)?.writer;
+        writer.push(search)?;
+        Ok(writer.flush()?)
+    }
+
     /// For each object, the bytes that the log stores as its input.
     pub fn inputs<'t>(&self, trial: &'t Trial, variant: &Variant) -> Vec<&'t [u8]> {
         let mut inputs = vec![&[][..]; variant.instrumented.table.objects.len()];

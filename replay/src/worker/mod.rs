@@ -2,6 +2,7 @@
 
 mod bench;
 mod changes;
+mod check;
 mod cl;
 mod compare;
 mod compiler;

@@ -52,7 +52,7 @@ impl<'m, 'a> Player<'m, 'a> {
         let keep = |player: &mut Player, command: &Command| {
             player.careful = true;
             found = Some(command.clone());
-            Ok(())
+            Ok(false)
         };
         let player = Player::visit(machine, &[state], keep)?;
         let missing = || Failure::Fatal(format!("dispatch {} is not in the trace", state.id));
@@ -60,11 +60,12 @@ impl<'m, 'a> Player<'m, 'a> {
     }
 
     /// Calls `look` before each of the `wanted` dispatches, with its inputs on the device, where it
-    /// must leave them. Only what rebuilds those inputs runs. Stops before the last.
+    /// must leave them, or else its results and say so. Only what rebuilds those inputs runs. Stops
+    /// before the last.
     pub fn visit(
         machine: &'m mut Machine<'a>,
         wanted: &[&DispatchState],
-        mut look: impl FnMut(&mut Player, &Command) -> Result<()>,
+        mut look: impl FnMut(&mut Player, &Command) -> Result<bool>,
     ) -> Result<Self> {
         let (history, mut wanted) = (machine.history, wanted.to_vec());
         wanted.sort_by_key(|state| std::cmp::Reverse(state.position));
@@ -82,6 +83,7 @@ impl<'m, 'a> Player<'m, 'a> {
             (player.machine.position, player.machine.command) = (position, command.id);
             player.adopt_captures(&command, true)?;
             player.contents.begin(history, &command)?;
+            let mut has_run = false;
             if let (Some(_), Op::Dispatch(dispatch)) =
                 (ahead.pop_if(|next| next.0.position == position), &command.op)
             {
@@ -94,12 +96,12 @@ impl<'m, 'a> Player<'m, 'a> {
                     }
                     (loaded, _) => loaded?,
                 }
-                look(&mut player, &command)?;
+                has_run = look(&mut player, &command)?;
             }
             match ahead.last() {
                 None => break,
                 Some(&(_, since)) if since <= position => {
-                    match player.execute(&command) {
+                    match if has_run { Ok(()) } else { player.execute(&command) } {
                         Err(failure @ (Failure::Fatal(_) | Failure::Io(_))) => return Err(failure),
                         Err(failure) => _ = obstacle.get_or_insert(failure),
                         Ok(()) => {}

@@ -17,6 +17,9 @@ const RUN_BYTES: u64 = 1 << 30;
 pub fn search(trial: &mut Trial, query: Query, files: Option<[File; 2]>) -> Result<Search> {
     let (hits, subject, verdict) = match query.clone() {
         Query::Writers { argument, span } => writers(trial, argument as usize, span)?,
+        Query::Findings { .. } => {
+            return Err(Failure::Fatal("a check needs the earlier dispatches".into()));
+        }
         Query::Probe { place, expression, condition } => {
             probe(trial, Probe { place, expression, condition }, files)?
         }
@@ -30,6 +33,7 @@ pub fn search(trial: &mut Trial, query: Query, files: Option<[File; 2]>) -> Resu
         remarks,
         hits,
         subject,
+        sightings: Vec::new(),
     })
 }
 

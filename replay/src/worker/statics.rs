@@ -55,8 +55,7 @@ impl Bench {
         let (program, since) =
             (compiler.with_statics(machine, &self.seat, &self.origin, layout)?, self.statics_since);
         machine.substitute(machine.history.kernel(self.dispatch.kernel)?.build, program);
-        let mut player =
-            Player::at(machine, &DispatchState { since: Some(since), ..self.state })?.0;
+        let mut player = Player::at(machine, &DispatchState { since, ..self.state })?.0;
         self.read_inputs(&mut player)?;
         let mut before = vec![0; layout.bytes()];
         self.copy_statics(&*machine.kernel(self.dispatch.kernel)?, &mut before, true)?;

@@ -67,9 +67,11 @@ impl Trial<'_, '_> {
             (Some((count, first)), _) => {
                 let (first, budget) = (commas(range.used(&first)), self.bench.budget);
                 remarks.push(match (header.halted(), count) {
-                    (true, _) => format!("work-item {first} was halted in a loop that may be endless; `--budget` gives it more than {budget} iterations"),
+                    (true, _) => halted(header, &first, budget),
                     (_, 1) => format!("work-item {first} went outside an object"),
-                    _ => format!("{count} work-items went outside an object, the first being {first}"),
+                    _ => format!(
+                        "{count} work-items went outside an object, the first being {first}"
+                    ),
                 });
                 Outcome::Fault
             }
@@ -281,4 +283,15 @@ fn snapshots(history: &History, bench: &Bench, plain: &Outputs) -> Result<Output
         unwritten.filter(|&byte| replayed[byte] == 0).for_each(|byte| bytes[byte] = 0);
     }
     Ok(recorded)
+}
+
+/// What is said of a run in which the work-item `first`, and perhaps others, ran out of `budget`.
+pub fn halted(header: &Header, first: &str, budget: u64) -> String {
+    let others = match header.halts() - 1 {
+        0 => String::new(),
+        count => format!(", and so were {count} others, which then share one budget"),
+    };
+    format!(
+        "work-item {first} was halted in a loop that may be endless{others}; `--budget` gives it more than {budget} iterations"
+    )
 }
