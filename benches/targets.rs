@@ -1,5 +1,5 @@
 //! The commands, timed beside the native run and Oclgrind, each against its target:
-//! `cargo bench --bench targets [-- record|debug|browse]`. `docs/performance.md` has the method.
+//! `cargo bench --bench targets [-- record|debug|browse|check]`. `docs/performance.md` has the method.
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code)]
@@ -235,6 +235,47 @@ fn debugging(scratch: &Scratch) {
     row("`volume`: the same, with going through its values", whole, "x", Some(2.0));
 }
 
+fn checking(scratch: &Scratch) {
+    let (matmul, volume) =
+        (scratch.compile("tests/workloads/matmul.c"), scratch.compile("tests/workloads/volume.c"));
+    let (launch, tiled) = (own("tests/programs/launch.py"), own("benches/tiled.cl"));
+    std::fs::write(
+        scratch.path("small.cl"),
+        std::fs::read_to_string(&tiled).unwrap().replace("512", "128"),
+    )
+    .unwrap();
+    for (name, whole, part, parts, target) in [
+        ("`matmul 512`", &[&*matmul][..], &[&*matmul, "128"][..], 64.0, 30.0),
+        ("`volume`", &[&volume], &[&volume, "512", "512", "2"], 73.0 / 2.0, 20.0),
+        ("Tiled product", &[PYTHON, &launch, &tiled], &[PYTHON, &launch, "small.cl"], 64.0, 20.0),
+    ] {
+        let simulate = |words: &[&str]| {
+            seconds(|| {
+                Done::of(
+                    scratch.command(&["oclgrind", "--data-races", "--uninitialized"]).args(words),
+                )
+            })
+        };
+        // Python's start is no part of the work.
+        let start =
+            if part[0] == PYTHON { simulate(&[PYTHON, "-c", "import pyopencl"]) } else { 0.0 };
+        let oclgrind = parts * (simulate(part) - start);
+        row(
+            &format!("{name}: Oclgrind's checks, from 1/{parts} of the work"),
+            oclgrind,
+            " s",
+            None,
+        );
+        scratch.record(whole).exits(0);
+        row(
+            &format!("{name}: `check`, cold"),
+            cold(scratch, "check", &[]),
+            " s",
+            Some(oclgrind / target),
+        );
+    }
+}
+
 /// The 99th percentile of the milliseconds that each command takes, and the peak of memory.
 fn browse(scratch: &Scratch, name: &str, item: [u64; 3], looks: [&str; 2]) {
     let stored =
@@ -311,9 +352,12 @@ fn main() {
     let (scratch, chosen): (_, Vec<_>) =
         (Scratch::new(), std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect());
     println!("| What | Measured | Target |\n|---|---|---|");
-    for (name, part) in
-        [("record", recording as fn(&Scratch)), ("debug", debugging), ("browse", browsing)]
-    {
+    for (name, part) in [
+        ("record", recording as fn(&Scratch)),
+        ("debug", debugging),
+        ("browse", browsing),
+        ("check", checking),
+    ] {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             part(&scratch);
         }

@@ -415,6 +415,10 @@ impl LogSource for Logs {
         self.save_all().map_err(for_debugger)
     }
 
+    fn is_edited(&self) -> bool {
+        !self.edit.is_empty()
+    }
+
     fn interrupt(&self) -> Arc<AtomicBool> {
         self.opened.interrupt.clone()
     }

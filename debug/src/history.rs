@@ -82,8 +82,9 @@ impl Inside {
         for (pointer, ty) in places {
             let Some(target) = group.target(pointer, self.types[ty].size) else { continue };
             let is_private = matches!(target.home, Home::Private(_));
-            history.is_contested |=
-                group.writers_query(&target).is_some() && here.view().is_contested(&target)?;
+            history.is_contested |= group.writers_query(&target).is_some()
+                && group.extent(target.object).is_none()
+                && here.view().is_contested(&target)?;
             let tiles =
                 if is_private { group.tiles_of(now.item) } else { 0..group.log.tiles.len() };
             let (own, most) = (now.tile as usize, most(size));
@@ -96,14 +97,19 @@ impl Inside {
                     }
                     for write in group.writes(tile, is_private.then_some(now.item), &target)? {
                         let list = if write.mark < now { &mut earlier } else { &mut later };
-                        list.extend((!write.is_declaration()).then_some((write, pointer, ty)));
+                        list.push((write, pointer, ty));
                     }
                     earlier.sort_by_key(|own| std::cmp::Reverse(own.0.mark));
+                    // A declaration counts only where it has ended the last value.
+                    let last = earlier.first().map(|own| own.0.mark);
+                    earlier.retain(|own| !own.0.is_declaration() || Some(own.0.mark) == last);
+                    later.retain(|own| !own.0.is_declaration());
                     later.sort_by_key(|own| own.0.mark);
                     [&mut earlier, &mut later].into_iter().for_each(|list| list.truncate(most + 1));
                 }
             }
         }
+        earlier.pop_if(|own| own.0.is_declaration());
         for (write, pointer, ty) in earlier.into_iter().rev().chain(later) {
             let (view, size) = (View { group, now: write.mark }, self.types[ty].size);
             let Some(target) = group.target(pointer, size) else { continue };

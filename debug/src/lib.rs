@@ -95,6 +95,11 @@ pub trait LogSource {
     /// Adds to the trace what has been asked for so far, and says what that was.
     fn save(&mut self) -> Result<String>;
 
+    /// Whether the logs are of edited source, run on the inputs that the recorded source gave.
+    fn is_edited(&self) -> bool {
+        false
+    }
+
     /// A flag that ends any long piece of work once it is set.
     fn interrupt(&self) -> Arc<AtomicBool>;
 }

@@ -2,11 +2,13 @@
 
 use crate::access::Mark;
 use crate::expr::{Evaluator, Types};
+use crate::group::Group;
 use crate::memory::{Missing, View};
 use crate::spot::Spot;
 use crate::{Direction, Result, Shown};
 use clrewind_format::log::*;
 use clrewind_format::number_in;
+use std::rc::Rc;
 
 /// A statement with more operands than this has its last ones listed.
 const MOST_OPERANDS: usize = 64;
@@ -149,27 +151,81 @@ pub fn operands(start: &Spot, end: Option<Mark>, types: &mut Types) -> Result<Ve
         read.drain(..read.len().saturating_sub(MOST_OPERANDS));
     }
     let mut all = Vec::new();
-    for &object in statement.reads.iter().filter(|&&id| table[table[id].ty].shape != Shape::Opaque)
+    for &Part { variable: object, offset, ty } in
+        statement.reads.iter().filter(|own| table[own.ty].shape != Shape::Opaque)
     {
         // A variable that the statement itself declares has its value only later.
         let now =
             if table.visible(statement.scope).any(|id| id == object) { start.mark() } else { now };
         let evaluator = Evaluator { view: View { group, now }, scope: None, types };
-        let (name, value) =
-            (table[object].name.clone(), evaluator.show(&evaluator.variable(object))?);
-        let (pointer, size) = (Pointer { object, offset: 0 }, table[table[object].ty].size);
+        let (pointer, size) = (Pointer { object, offset: offset as i64 }, table[ty].size);
+        let name = if ty == table[object].ty {
+            table[object].name.clone()
+        } else {
+            table.spell(pointer, size)
+        };
+        let value = evaluator.show(&evaluator.part(&evaluator.variable(object), offset.into(), ty))?;
         if !matches!(&value, Shown::Pointer(_, target, 0) if *target == name) {
-            let lead = Lead::Memory {
-                spot: start.clone(),
-                now,
-                pointer,
-                size,
-                ty: table[object].ty,
-                is_load: false,
-            };
+            let lead = Lead::Memory { spot: start.clone(), now, pointer, size, ty, is_load: false };
             all.push(Operand { name, value, lead: Some(lead) });
         }
     }
     all.extend(read.drain(read.len().saturating_sub(MOST_OPERANDS)..));
     Ok(all)
+}
+
+/// If the write at `mark` copies a whole operand, and only the `wanted` part of it was asked about,
+/// narrows that operand to the same part.
+pub fn narrow(
+    all: &mut [Operand],
+    (group, mark): (&Rc<Group>, Mark),
+    wanted: (Pointer, TypeId),
+    types: &mut Types,
+) -> Result<()> {
+    let (spot, table) = (Spot::before(group, mark)?, &group.table);
+    let Some((_, record)) = spot.records().find(|own| own.0 == mark.at) else { return Ok(()) };
+    let (object, (offset, words), layout) = match &table[record.site].hook {
+        Hook::Write { variable, offset, layout } => (*variable, (*offset, record.words), layout),
+        Hook::Store(layout) => (ObjectId(record.tag), table.split_offset(record.words), layout),
+        _ => return Ok(()),
+    };
+    let start = |object, offset: u64| {
+        group.home(object).map_or(0, |home| home.1.start).wrapping_add(offset)
+    };
+    let (at, bytes) = (
+        start(wanted.0.object, wanted.0.offset as u64).wrapping_sub(start(object, offset)),
+        types[wanted.1].size,
+    );
+    let inside = table.parts(layout).find_map(|(part, shift)| {
+        at.checked_sub(shift)
+            .filter(|at| at.saturating_add(bytes) <= part.len() as u64)
+            .map(|at| part.start as u64 + at)
+    });
+    let Some(inside) = inside.filter(|_| bytes < table[layout.ty].size) else { return Ok(()) };
+    let (evaluator, written) = (spot.evaluator(types), cells(words));
+    for own in all {
+        if let Some(Lead::Memory { pointer, size, ty, .. }) = &mut own.lead
+            && *size == table[layout.ty].size
+            && agrees(&own.value, &evaluator.show_bytes(layout.ty, &written))
+        {
+            (pointer.offset, *size, *ty) = (pointer.offset + inside as i64, bytes, wanted.1);
+            (own.name, own.value) = (
+                group.spell(*pointer, bytes),
+                evaluator.show_bytes(wanted.1, &written[inside as usize..]),
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether two values are the same, as far as the first is known.
+fn agrees(a: &Shown, b: &Shown) -> bool {
+    match (a, b) {
+        (Shown::Unavailable(_), _) => true,
+        (Shown::Vector(a), Shown::Vector(b)) | (Shown::Array(a), Shown::Array(b)) => {
+            a.iter().zip(b).all(|(a, b)| agrees(a, b))
+        }
+        (Shown::Record(a), Shown::Record(b)) => a.iter().zip(b).all(|(a, b)| agrees(&a.1, &b.1)),
+        _ => a.is_same(b),
+    }
 }

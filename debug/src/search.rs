@@ -56,6 +56,7 @@ pub fn search_stored(
                 }
             }
             search.hits.count = search.hits.items.len() as u64;
+            search.hits.unavailable = u64::from(!is_whole);
             Ok((is_whole || search.hits.count > 0).then(|| (search, Sampled::default())))
         }
         Query::Findings { .. } => Ok(None),
@@ -247,7 +248,8 @@ impl Summary {
         // `find` with only a condition probes a constant.
         let is_shown = expression != "1";
         let (count, all) = (hits.count, volume(range.global));
-        let mut text = format!("{count} of {all} work-items get to {place}{condition}");
+        let shown = if condition.is_empty() { hits.reached } else { count };
+        let mut text = format!("{shown} of {all} work-items get to {place}{condition}");
         text += &if condition.is_empty() || hits.reached == all {
             ".\n".into()
         } else {
@@ -268,11 +270,16 @@ impl Summary {
         for (word, value, extreme) in
             [("Minimum", &least, extremes[0]), ("Maximum", &greatest, extremes[1])]
         {
-            text.extend(
-                extreme.filter(|_| is_shown).map(|extreme| {
-                    format!("{word}: {value}, in work-item {}\n", name(extreme.item))
-                }),
-            );
+            text.extend(extreme.filter(|_| is_shown).map(|extreme| {
+                let own = Shown::of(number(extreme.bits), element);
+                match value {
+                    Shown::Vector(_) => format!(
+                        "{word} of each element: {value}; work-item {} has the {own}\n",
+                        name(extreme.item)
+                    ),
+                    _ => format!("{word}: {value}, in work-item {}\n", name(extreme.item)),
+                }
+            }));
         }
         text.extend(
             hits.first_nan
@@ -280,7 +287,7 @@ impl Summary {
         );
         text.extend((hits.unavailable > 0).then(|| {
             format!(
-                "Left out: visits of {} work-items, where a fault leaves no value\n",
+                "Left out: visits with no value, past a fault or for reading outside an object, in {} of the work-items\n",
                 hits.unavailable
             )
         }));
@@ -326,8 +333,21 @@ pub enum Pick {
 impl Session<'_> {
     pub(crate) fn search(&mut self, dispatch: DispatchId, query: &Query) -> Result<Search> {
         match self.source.search(dispatch, query) {
-            Err(offline @ Error::Offline(_)) => {
-                Ok(search_stored(&mut *self.source, dispatch, query)?.ok_or(offline)?.0)
+            Err(Error::Offline(offline)) => {
+                match search_stored(&mut *self.source, dispatch, query)? {
+                    Some((search, _))
+                        if search.subject.is_none() && search.hits.unavailable > 0 =>
+                    {
+                        let help = offline.lines().last().unwrap_or_default();
+                        Ok(Search {
+                            remarks: vec![format!(
+                                "note: work-groups with no stored log may write it too\n{help}"
+                            )],
+                            ..search
+                        })
+                    }
+                    found => found.map(|own| own.0).ok_or(Error::Offline(offline)),
+                }
             }
             found => found,
         }

@@ -40,7 +40,7 @@ impl Taint {
     fn follow(&mut self, table: &Table, record: &Record) -> bool {
         let site = &table[record.site];
         let names_tainted = !self.objects.is_empty()
-            && table[site.statement].reads.iter().any(|read| self.objects.contains(read));
+            && table[site.statement].reads.iter().any(|read| self.objects.contains(&read.variable));
         let inherited = self.statements.last() == Some(&true);
         match site.hook {
             Hook::Enter => self.statements.push(inherited),

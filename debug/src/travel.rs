@@ -123,6 +123,14 @@ impl Session<'_> {
     /// Moves inside one work-item, and from there to another's write. None if that does not stop it.
     fn leg(&mut self, motion: Motion, direction: Direction) -> Result<Option<Reason>> {
         self.catch_findings()?;
+        if let Position::Inside(inside) = &mut self.position {
+            let mut watches = self
+                .breakpoints
+                .iter_mut()
+                .filter(|own| own.is_enabled)
+                .flat_map(|own| &mut own.watch);
+            watches.try_for_each(|watch| watch.begin(inside, direction))?;
+        }
         let inside = self.inside_mut()?;
         let skipped =
             std::mem::take(&mut inside.frame) as i64 + i64::from(motion == Motion::Finish);
@@ -134,10 +142,6 @@ impl Session<'_> {
             return Ok(None);
         };
         let mut active: Vec<_> = breakpoints.iter_mut().filter(|own| own.is_enabled).collect();
-        active
-            .iter_mut()
-            .flat_map(|own| &mut own.watch)
-            .try_for_each(|watch| watch.begin(inside))?;
         let is_watching = active.iter().any(|own| own.watch.is_some());
         loop {
             let before = is_watching.then(|| inside.spot.clone());

@@ -2,7 +2,7 @@
 //!
 //! Work-items have no order between two barriers. So there, in either direction, running visits
 //! the writes of the work-item that the watchpoint was set in, and then the others' by their ids.
-//! Work-groups follow each other in the same way.
+//! Work-groups follow each other in the same way. Turning round retraces that way.
 
 use crate::access::{Home, Mark};
 use crate::breakpoint::is_met;
@@ -22,6 +22,8 @@ pub struct Watch {
     condition: Option<Expr>,
     /// The work-item that it was set in.
     home: [u64; 3],
+    /// The direction in which that work-item was left.
+    side: Direction,
     /// An expression's value at the last step where it had one.
     last: Option<Shown>,
     /// A work-item and a tile, and its writes there to each place.
@@ -79,7 +81,14 @@ impl Watch {
         if let Some(unknown) = condition.as_ref().filter(|condition| !inside.knows(condition)) {
             inside.evaluator(0).evaluate(unknown)?;
         }
-        Ok(Watch { subject, condition, home: inside.spot.id(), last: None, writes: None })
+        Ok(Watch {
+            subject,
+            condition,
+            home: inside.spot.id(),
+            side: Direction::Forward,
+            last: None,
+            writes: None,
+        })
     }
 
     fn places(&self) -> &[(Pointer, TypeId)] {
@@ -91,8 +100,16 @@ impl Watch {
         inside.spot.value_of(expr, &mut inside.types)
     }
 
+    /// Where the work-item or group that it was set in comes, for one who runs in `direction`.
+    fn home_rank(&self, direction: Direction) -> i64 {
+        if direction == self.side { i64::MIN } else { i64::MAX }
+    }
+
     /// Call before a motion.
-    pub fn begin(&mut self, inside: &mut Inside) -> Result<()> {
+    pub fn begin(&mut self, inside: &mut Inside, direction: Direction) -> Result<()> {
+        if inside.spot.id() == self.home {
+            self.side = direction;
+        }
         self.last = self.value(inside)?;
         Ok(())
     }
@@ -158,7 +175,9 @@ impl Watch {
         direction: Direction,
     ) -> Result<Option<Foreign>> {
         let (home, sign) = (group.log.index_of(self.home), direction.sign());
-        let rank = |item: u32| if Some(item) == home { i64::MIN } else { sign * i64::from(item) };
+        let rank = |item: u32| {
+            if Some(item) == home { self.home_rank(direction) } else { sign * i64::from(item) }
+        };
         let key = |mark: Mark| {
             (
                 sign * i64::from(mark.interval),
@@ -244,16 +263,17 @@ impl Session<'_> {
                     .is_some();
                 let is_image = spot.group.extent(target.object).is_some();
                 if !is_written || (!is_image && spot.view().is_contested(&target)?) {
-                    wanted.push((number, watch.home, query));
+                    wanted.push((number, (watch.home, watch.home_rank(direction)), query));
                 }
             }
         }
-        for (number, home, query) in wanted {
+        for (number, (home, home_rank), query) in wanted {
             let rank = |group: [u64; 3]| match group == log.range.group_of(home) {
-                true => i64::MIN,
+                true => home_rank,
                 false => direction.sign() * number_in(log.range.groups(), group) as i64,
             };
-            let mut items = self.writers(log.dispatch, &query)?.0;
+            let (mut items, search) = self.writers(log.dispatch, &query)?;
+            self.notes.extend(search.remarks.into_iter().filter(|_| search.hits.unavailable > 0));
             items.retain(|&item| rank(log.range.group_of(item)) > rank(log.group));
             items.sort_by_key(|&item| rank(log.range.group_of(item)));
             items.dedup_by_key(|item| log.range.group_of(*item));

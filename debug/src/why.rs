@@ -3,13 +3,13 @@
 use crate::access::{Action, Home, Mark};
 use crate::group::Group;
 use crate::memory::{Cell, View};
-use crate::operands::{Lead, operands};
+use crate::operands::{Lead, narrow, operands};
 use crate::run::HostStop;
 use crate::spot::Spot;
 use crate::writes::{Target, Write};
 use crate::{Direction, Reason, Result, Session, Shown, invalid};
 use clrewind_format::log::{Query, Role, Span};
-use clrewind_format::{BufferId, CallIndex, DispatchId, Memory, Op, Region, Rows, Space};
+use clrewind_format::{Blob, BufferId, CallIndex, DispatchId, Memory, Op, Region, Rows, Space};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -72,6 +72,12 @@ impl Session<'_> {
     /// an operand of the last answer. Returns its name and value.
     pub(crate) fn why(&mut self, text: &str) -> Result<(String, Shown)> {
         let (name, mut value, lead) = self.lead(text)?;
+        let asked = match &lead {
+            Lead::Memory { spot, pointer, ty, .. } => {
+                Some((spot.group.log.table.clone(), (*pointer, *ty)))
+            }
+            Lead::Returned(_) => None,
+        };
         let cause = match lead {
             Lead::Returned(spot) => Cause::Return(spot),
             Lead::Memory { spot, now, pointer, size, ty, is_load } => {
@@ -113,7 +119,14 @@ impl Session<'_> {
             }
         };
         self.go(start.clone());
-        self.operands = operands(&start, end, &mut self.inside_mut()?.types)?;
+        let types = &mut self.inside_mut()?.types;
+        let mut read = operands(&start, end, types)?;
+        if let Some((mark, (_, wanted))) =
+            end.zip(asked).filter(|own| own.1.0 == start.group.log.table)
+        {
+            narrow(&mut read, (&start.group, mark), wanted, types)?;
+        }
+        self.operands = read;
         Ok((name, value))
     }
 
@@ -401,6 +414,9 @@ impl Session<'_> {
                         if let Some(cause) =
                             self.last_writer(id, &Query::Writers { argument, span }, None, None)?
                         {
+                            self.notes.extend(self.source.is_edited().then(|| {
+                                format!("The value is what the recorded source left in dispatch {id}. The edited one, shown here, may store another.")
+                            }));
                             return Ok(Some(cause));
                         }
                     }
@@ -410,10 +426,17 @@ impl Session<'_> {
                             .and_then(|packed| unpacked(rows, packed))
                             .unwrap_or_default();
                         (root, position) = (source.id, at);
-                        self.notes.push(format!(
-                            "Call {call} copied it from byte {} of buffer {root}.",
-                            bytes.start
-                        ));
+                        let place = source.image.map_or(
+                            format!("byte {} of buffer {root}", bytes.start),
+                            |image| {
+                                let pixel = clrewind_format::position_in(
+                                    image.extent,
+                                    bytes.start / image.pixel_bytes.max(1),
+                                );
+                                format!("pixel {} of image {root}", clrewind_format::commas(&pixel))
+                            },
+                        );
+                        self.notes.push(format!("Call {call} copied it from {place}."));
                         continue 'roots;
                     }
                 }
@@ -434,8 +457,25 @@ impl Session<'_> {
             let (_, rows) = history.locate(region).ok().filter(|own| own.0.id == root)?;
             Some((rows, overlap(rows, bytes)?))
         };
+        // What a mapping held of those bytes, where the trace has it.
+        let part = |region: &Region, data: Option<&Blob>| {
+            let packed = covering(region)?.1;
+            let mut part = vec![0; (packed.end - packed.start) as usize];
+            history.trace.read_into(data?, packed.start, &mut part).ok().map(|()| part)
+        };
+        let mut mapped = None;
         for (at, command) in self.run.commands()?.take(position) {
             let certain = match &command.op {
+                Op::Read { from, map: 1.. } if covering(from).is_some() => {
+                    mapped =
+                        part(from, history.captures(command.id, false).next().map(|own| own.1));
+                    None
+                }
+                Op::Write { to, data, unmap: true }
+                    if mapped.is_some() && part(to, data.as_ref()) == mapped =>
+                {
+                    None
+                }
                 Op::Write { to, .. } | Op::Fill { to, .. } => {
                     covering(to).map(|_| Writer::Host(command.call))
                 }

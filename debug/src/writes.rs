@@ -112,6 +112,10 @@ impl Group {
         };
         let losses = accesses.losses_in(&target.bytes).filter(|loss| counts(&loss.1));
         let mut writes: Vec<_> = (words.chunk_by(|a, b| a.mark == b.mark))
+            // Such as a compare-and-exchange that fails.
+            .filter(|words| {
+                !words.iter().all(|own| own.action == Action::Atomic && own.old == own.new)
+            })
             .map(|words| write(&words[0], words, 0..0))
             .chain(losses.map(|(bytes, like)| write(like, &[], bytes.clone())))
             .collect();

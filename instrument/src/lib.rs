@@ -164,7 +164,12 @@ fn rewrite(request: &Request) -> Result<Instrumented, Error> {
         lower::lower(request, unit, &tree, options, probes)
     };
     let (instrumented, anchors) = lower(&unit, &[])?;
-    let Some((probe, texts)) = probe.zip(texts) else { return Ok(instrumented) };
+    let Some((probe, mut texts)) = probe.zip(texts) else { return Ok(instrumented) };
+    let first = probe::bind(&instrumented.table, &probe.place, &Default::default())?[0];
+    let macros = unit.macros_at(anchors[first.0 as usize].offset);
+    if !macros.is_empty() {
+        texts = probe::take_tail(&mut clang.preprocess(&(macros + &probe.tail()?))?[0])?;
+    }
     let statements = probe::bind(&instrumented.table, &probe.place, &texts)?;
     let anchors: Vec<_> = statements.iter().map(|id| anchors[id.0 as usize]).collect();
     let (unit, offsets) = probe::insert(&unit, &anchors, &texts);

@@ -23,6 +23,16 @@ pub struct Unit {
     reinterpretations: Vec<Range<usize>>,
     /// The user's macros without parameters; none for one that had several bodies.
     pub macros: BTreeMap<String, Option<String>>,
+    directives: Vec<Directive>,
+}
+
+/// A `#define` or `#undef` of the user's.
+#[derive(Clone)]
+struct Directive {
+    /// The index of the line that follows it.
+    line: usize,
+    name: String,
+    text: String,
 }
 
 /// A top-level declaration, as a range of tokens. A function's definition has a name.
@@ -142,8 +152,10 @@ fn edits(text: &[u8], kernel: &str) -> Vec<(Range<usize>, String)> {
 impl Unit {
     /// Takes the output of `clang -E -dD` for each part of the program.
     pub fn new(preprocessed: &[Vec<u8>], sources: &Sources, kernel: &str) -> Unit {
-        let (mut origins, mut macros) = (Vec::new(), BTreeMap::new());
-        let strip = |part: &Vec<u8>| Unit::strip(part, sources, &mut origins, &mut macros);
+        let (mut origins, mut macros, mut directives) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let strip = |part: &Vec<u8>| {
+            Unit::strip(part, sources, &mut origins, (&mut macros, &mut directives))
+        };
         let text = crate::link::join(&Vec::from_iter(preprocessed.iter().map(strip)));
         let (mut edited, mut done) = (String::new(), 0);
         for (span, replacement) in edits(&text, kernel) {
@@ -152,7 +164,7 @@ impl Unit {
             done = span.end;
         }
         edited += &String::from_utf8_lossy(&text[done..]);
-        Unit::index(edited, origins, macros)
+        Unit { directives, ..Unit::index(edited, origins, macros) }
     }
 
     /// The same unit with other text on the same lines.
@@ -165,7 +177,7 @@ impl Unit {
         preprocessed: &[u8],
         sources: &Sources,
         origins: &mut Vec<Line>,
-        macros: &mut BTreeMap<String, Option<String>>,
+        (macros, directives): (&mut BTreeMap<String, Option<String>>, &mut Vec<Directive>),
     ) -> Vec<u8> {
         let files: FxHashMap<_, _> = (0..sources.files.len())
             .map(|index| (file_name(index), FileId(index as u32)))
@@ -178,6 +190,13 @@ impl Unit {
             } else {
                 Vec::new()
             };
+            if let [_, keyword, name, ..] = &directive[..]
+                && is_users
+                && (keyword.is("define") || keyword.is("undef"))
+            {
+                let text = String::from_utf8_lossy(line).into_owned();
+                directives.push(Directive { line: origins.len(), name: name.string(), text });
+            }
             match &directive[..] {
                 [_, count, name, ..] if count.class == Class::Number => {
                     let name = name.string();
@@ -253,7 +272,19 @@ impl Unit {
             text: edited,
             origins,
             macros,
+            directives: Vec::new(),
         }
+    }
+
+    /// Directives for the end of the program that make its macros what they are at `offset`.
+    pub fn macros_at(&self, offset: usize) -> String {
+        let line = self.line_starts.partition_point(|&start| start <= offset) - 1;
+        let (earlier, later) =
+            self.directives.split_at(self.directives.partition_point(|own| own.line <= line));
+        let then: FxHashMap<_, _> = earlier.iter().map(|own| (&own.name, &own.text)).collect();
+        let changed: BTreeSet<_> = later.iter().map(|own| &own.name).collect();
+        let restore = |name| format!("\n#undef {name}\n{}", then.get(name).map_or("", |text| text));
+        changed.into_iter().map(restore).collect()
     }
 
     /// Where the unit's line with this index came from.

@@ -29,11 +29,13 @@ pub struct Worker {
 
 impl Worker {
     /// Starts `program`. The `recorded` variables fill in for those that are not set now.
+    /// `has_hooks` if it is to run instrumented kernels.
     pub fn start(
         program: &Path,
         device: Option<&DeviceChoice>,
         recorded: &[EnvVar],
         interrupt: Arc<AtomicBool>,
+        has_hooks: bool,
     ) -> io::Result<Worker> {
         let (scratch, (channel, theirs)) = (tempfile::tempdir()?, unix::channel()?);
         let mut command = Command::new(program);
@@ -62,7 +64,9 @@ impl Worker {
             command.envs(device.variables.iter().cloned());
         }
         unix::shield(&mut command);
-        unix::widen_stacks(&mut command);
+        if has_hooks {
+            unix::widen_stacks(&mut command);
+        }
         channel.set_read_timeout(Some(POLL_PERIOD))?;
         Ok(Worker {
             child: command.spawn()?,
@@ -165,7 +169,7 @@ pub fn unexpected(reply: Reply) -> Error {
 
 /// The devices of this machine, or of one driver. `program` serves as the worker.
 pub fn list_devices(program: &Path, device: Option<&DeviceChoice>) -> Result<DeviceListing, Error> {
-    match Worker::start(program, device, &[], Arc::default())?.ask(
+    match Worker::start(program, device, &[], Arc::default(), false)?.ask(
         &Request::Devices,
         None,
         &mut |_| {},

@@ -65,7 +65,9 @@ impl Replayer {
         let mut worker = match self.worker.take() {
             Some(worker) => worker,
             None => {
-                let mut worker = Worker::start(&program, device.as_ref(), &variables, interrupt)?;
+                let has_hooks = matches!(request, Request::Instrument { .. } | Request::Check(_));
+                let mut worker =
+                    Worker::start(&program, device.as_ref(), &variables, interrupt, has_hooks)?;
                 worker.ask(&Request::Open { trace, device, headers }, None, &mut self.progress)?;
                 worker
             }

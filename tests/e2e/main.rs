@@ -9,6 +9,7 @@ mod commands;
 mod debugger;
 mod failing;
 mod kernels;
+mod planted;
 mod probing;
 mod programs;
 mod questions;

@@ -359,3 +359,44 @@ fn a_compiler_that_crashes_on_the_instrumented_source_leaves_the_debugger_runnin
     let done = scratch.run("debug", &["--device", &crashing, "--batch", "-ex", "reverse-step"]);
     done.exits(1).says("while building the instrumented `scale`").says("clSetKernelArg");
 }
+
+#[test]
+fn trails_keep_to_the_part_the_macro_and_the_write_in_question() {
+    let scratch = record_kernel(&own("tests/programs/trails.cl"));
+    let lines = |commands: &[&str]| {
+        Vec::from_iter(
+            places(&scratch.debug_on_device(&["--item", "5"], commands)).iter().map(|at| at[2]),
+        )
+    };
+    assert_eq!(lines(&["c", "why out[5].z", "why $1", "why $1", "why $1"])[1..], [18, 16, 14, 13]);
+    assert_eq!(lines(&["c", "why f.w", "why $1"])[1..], [17, 12]);
+
+    let winner = &scratch.debug_on_device(&["--item", "5"], &["c", "why flags[0]", "print g + 1"]);
+    assert_eq!(winner[1]["value"], winner[2]["value"]);
+
+    for (line, value) in [("12", 3), ("27", 10)] {
+        assert_eq!(
+            scratch.run("probe", &["--at", line, "--expr", "K", "--json"]).json()["max"],
+            value
+        );
+    }
+    scratch.run("debug", &["--batch", "-ex", "print K"]).exits(1).says("several ways");
+
+    let tour = ["watch flags[1]", "c", "c", "c", "rc", "rc"];
+    let items = places(&scratch.debug_on_device(&["--item", "4"], &tour));
+    assert_eq!(Vec::from_iter(items[1..].iter().map(|at| at[1])), [4, 0, 8, 8, 0]);
+    let back = scratch.debug_on_device(&["--item", "4"], &["watch flags[1]", "c", "c", "rc", "rc"]);
+    assert_eq!((&back[4]["reason"], &back[4]["at"]["item"][0]), (&json!("watchpoint"), &json!(4)));
+    scratch.run("log", &["--item", "4"]);
+    let offline = scratch.debug(&["--item", "4"], &["watch flags[1]", "c", "c"]);
+    assert!(offline[2]["text"].as_str().unwrap().contains("--writers 1:4..8"), "{}", offline[2]);
+
+    // One work-item that never ends takes nothing from the others.
+    let source = std::fs::read_to_string(own("tests/programs/trails.cl")).unwrap();
+    std::fs::write(scratch.path("endless.cl"), source.replace("&& flags[3]", "&& !flags[3]"))
+        .unwrap();
+    let flags =
+        ["--at", "27", "--expr", "n", "--source", "endless.cl", "--budget", "1000", "--json"];
+    let report = scratch.run("probe", &flags).exits(1).json();
+    assert_eq!((&report["count"], &report["unavailable"]), (&json!(15), &json!(1)));
+}

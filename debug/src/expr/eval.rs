@@ -239,6 +239,9 @@ impl Evaluator<'_> {
                     None if table.objects[2..].iter().any(|object| object.name == *name) => {
                         invalid(format!("`{name}` is not in scope here"))
                     }
+                    None if self.types.is_ambiguous(name) => invalid(format!(
+                        "the macro `{name}` is defined in several ways; write its value"
+                    )),
                     None => invalid(format!("there is no variable `{name}`")),
                 }
             }

@@ -143,6 +143,11 @@ impl Types {
         if let Some(Meaning::Text(text)) = self.symbols.get(name) { Some(text) } else { None }
     }
 
+    /// Whether it is a macro that has several bodies.
+    pub fn is_ambiguous(&self, name: &str) -> bool {
+        self.symbols.get(name) == Some(&Meaning::Several)
+    }
+
     /// A built-in type, a typedef, or a tag with its keyword.
     pub fn named(&mut self, name: &str) -> Option<TypeId> {
         match (name, self.symbols.get(name)) {

@@ -134,14 +134,25 @@ structs! {
         pub last_line: u32,
         /// The innermost variable that is visible.
         pub scope: Option<ObjectId>,
-        /// The variables whose values it names. Its hooks tell what it writes.
-        pub reads: Vec<ObjectId>,
+        /// The variables, or parts of them, whose values it names. Its hooks tell what it writes.
+        pub reads: Vec<Part>,
         /// Whether it is a later part of another statement, as a loop's increment is.
         pub is_continuation: bool,
         /// A number for each loop of its function that it repeats with, the outermost first.
         pub loops: Vec<u32>,
         /// Whether it runs once in each round of the innermost of those, and so counts them.
         pub is_round: bool,
+    }
+
+    /// A variable, or a member or element of one.
+    #[derive(Copy)]
+    pub struct Part {
+        /// The variable.
+        pub variable: ObjectId,
+        /// Where the part starts in it.
+        pub offset: u64,
+        /// The part's type.
+        pub ty: TypeId,
     }
 
     /// One hook in the instrumented code.
@@ -208,6 +219,8 @@ enums! {
         0 => Type(ty: TypeId),
         /// An expression: the body of a macro, or an enumerator's value.
         1 => Text(text: String),
+        /// A macro that is defined in several ways.
+        2 => Several,
     }
 
     /// What a hook records. The words that follow a record's first are given in parentheses.

@@ -42,7 +42,10 @@ impl Table {
                 && self.statements.iter().all(|s| {
                     (s.function.0 as usize) < self.functions.len()
                         && line(&s.line)
-                        && s.scope.iter().chain(&s.reads).all(object)
+                        && s.scope.iter().chain(s.reads.iter().map(|own| &own.variable)).all(object)
+                        && s.reads.iter().all(|own| {
+                            (own.ty.0 as usize) < self.types.len() && own.offset < 1 << 48
+                        })
                 })
                 && self.sites.iter().all(|site| {
                     (site.statement.0 as usize) < self.statements.len() && hook(&site.hook)

@@ -9,7 +9,8 @@
 #define CLRW_WRITE(site, N, value) (void)0
 #define CLRW_LOAD(site, object, offset, N, value) (void)0
 #define CLRW_STORE(site, object, offset, N, value) (void)0
-#define CLRW_ATOMIC(site, object, offset, N, old, new) (void)0
+#define CLRW_ATOMIC(site, object, offset, N, old, new) \
+    (CLRW_FOLD_##N(old) != CLRW_FOLD_##N(new) ? clrw_on_store(clrw_c, object, offset, 4 * N) : (void)0)
 #define CLRW_PIXEL(site, image, M, at, N, value) (void)0
 #define CLRW_BYTES(value) (void)0
 #define CLRW_POINTER_IN_BYTES(back, space) (void)0

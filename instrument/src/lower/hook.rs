@@ -50,9 +50,10 @@ impl Lowerer<'_> {
         self.active(hook + ";");
     }
 
-    pub fn note_read(&mut self, variable: ObjectId) {
+    pub fn note_read(&mut self, variable: ObjectId, offset: u64, ty: &Ty) {
+        let part = Part { variable, offset, ty: self.exporter.id(ty) };
         let reads = &mut self.table.statements[self.statement.0 as usize].reads;
-        reads.extend((!reads.contains(&variable)).then_some(variable));
+        reads.extend((!reads.contains(&part)).then_some(part));
     }
 
     /// A condition, with the hook that records its outcome.

@@ -191,11 +191,9 @@ impl<'a> Lowerer<'a> {
             .enumerators
             .iter()
             .map(|(name, value)| (name.clone(), Meaning::Text(value.to_string())));
-        let macros = self
-            .unit
-            .macros
-            .iter()
-            .filter_map(|(name, body)| Some((name.clone(), Meaning::Text(body.clone()?))));
+        let macros = self.unit.macros.iter().map(|(name, body)| {
+            (name.clone(), body.clone().map_or(Meaning::Several, Meaning::Text))
+        });
         self.table.symbols = types
             .chain(enumerators)
             .chain(macros)

@@ -301,7 +301,7 @@ impl Lowerer<'_> {
     pub fn guard(&mut self, access: &Access, hook: Hook) -> (usize, String) {
         let (load, check) = match hook {
             Hook::Load(_) => (true, "CLRW_INSIDE"),
-            Hook::Atomic(_) => (true, "CLRW_MAY_STORE"),
+            Hook::Atomic(_) => (true, "clrw_c->fuel && CLRW_INSIDE"),
             _ => (false, "CLRW_MAY_STORE"),
         };
         let site = self.site(hook);
@@ -381,6 +381,23 @@ impl Lowerer<'_> {
         )
     }
 
+    /// Enters in the table that this statement reads a part of a variable.
+    fn note_place(&mut self, place: &Place) {
+        let Base::Variable(variable, offset) = &place.base else { return };
+        match &place.swizzle {
+            Some((_, _, lanes)) if lanes.len() == 1 => self.note_read(
+                variable.id,
+                offset + u64::from(lanes[0]) * self.types.size(&place.ty),
+                &place.ty,
+            ),
+            swizzle => self.note_read(
+                variable.id,
+                *offset,
+                swizzle.as_ref().map_or(&place.ty, |own| &own.1),
+            ),
+        }
+    }
+
     /// The tag of a place that has no guard. Adds to `code` what finds it.
     fn own_tag(&mut self, place: &Place, code: &mut Vec<String>) -> Option<String> {
         match (&place.base, &place.tags[..], place.lanes()) {
@@ -413,7 +430,7 @@ impl Lowerer<'_> {
         }
         let (mut object, mut code) = (None, std::mem::take(&mut place.setup));
         if let Base::Variable(variable, _) = &place.base {
-            self.note_read(variable.id);
+            self.note_place(&place);
             object = variable.shadow.clone();
         }
         let tag = self.own_tag(&place, &mut code);
@@ -505,7 +522,7 @@ impl Lowerer<'_> {
             };
         };
         if reads {
-            self.note_read(variable.id);
+            self.note_place(&place);
             let tag = self.own_tag(&place, &mut code);
             self.add_old(&mut given, (&place.text, ty), tag, &mut code);
         }
