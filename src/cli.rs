@@ -3,6 +3,7 @@
 use crate::commands;
 use crate::output::quoted;
 use clap::{Args, Parser, Subcommand};
+use clrewind_format::compare::Tolerance;
 use clrewind_format::parse_triple;
 use clrewind_replay::DeviceChoice;
 use std::ffi::OsString;
@@ -47,6 +48,8 @@ pub enum Command {
     Probe(commands::probe::Options),
     /// Find memory, race, barrier, initialisation and NaN faults, on the real device
     Check(commands::check::Options),
+    /// Find where two drivers, or two recordings, part
+    Diff(commands::diff::Options),
 }
 
 /// Which dispatch a command is about.
@@ -88,6 +91,26 @@ pub struct Edited {
 impl Edited {
     pub fn read(&self) -> std::io::Result<clrewind_instrument::Edit> {
         clrewind_instrument::Edit::new(&self.source, self.options.clone())
+    }
+}
+
+/// What counts as a difference between two floats.
+#[derive(Args, Clone, Copy, Default)]
+pub struct Bounds {
+    /// Floats may differ by this many units in the last place [default: 4096 for float]
+    #[arg(long, value_name = "N")]
+    ulp: Option<u64>,
+    /// Or by this much [default: 1e-5 for float, and more among large values]
+    #[arg(long = "abs", visible_alias = "absolute", value_name = "X")]
+    absolute: Option<f64>,
+    /// Every bit counts
+    #[arg(long, conflicts_with_all = ["ulp", "absolute"])]
+    exact: bool,
+}
+
+impl From<Bounds> for Tolerance {
+    fn from(Bounds { ulp, absolute, exact }: Bounds) -> Tolerance {
+        Tolerance { ulp, absolute, is_exact: exact }
     }
 }
 

@@ -61,6 +61,7 @@ fn flags_for(query: &Query) -> String {
         Query::Writers { argument, span } => {
             format!("--writers {argument}:{}..{}", span.start, span.end)
         }
+        Query::Paths => "--all".into(),
         Query::Findings { item } => format!("--item {} --findings", commas(item)),
         Query::Probe { place, expression, condition } => {
             let condition =
@@ -113,6 +114,7 @@ impl Logs {
             local: self.how.local,
             budget: self.how.budget,
             edit: self.edit.clone(),
+            sparing: 0,
         }
     }
 

@@ -3,6 +3,7 @@
 
 mod cli;
 mod commands;
+mod differences;
 mod findings;
 mod folders;
 mod heat;
@@ -10,6 +11,7 @@ mod logs;
 mod opened;
 mod output;
 mod pixels;
+mod suite;
 mod timeline;
 mod trust;
 
@@ -40,6 +42,7 @@ fn run() -> anyhow::Result<u8> {
         Command::Log(args) => commands::log::run(args),
         Command::Probe(args) => commands::probe::run(args),
         Command::Check(args) => commands::check::run(args),
+        Command::Diff(args) => commands::diff::run(args),
     }
 }
 

@@ -4,6 +4,7 @@ use crate::cli::{Where, Which};
 use crate::output::{Meter, quoted};
 use crate::{folders, trust};
 use anyhow::{Context, Result, bail};
+use clrewind_analyze::Lab;
 use clrewind_format::history::{DispatchState, History, Notes, Survey};
 use clrewind_format::{Dispatch, DispatchId, Op, Trace, commas};
 use clrewind_replay::{Replayer, Settings};
@@ -45,9 +46,13 @@ impl Opened {
     }
 
     pub fn replayer(&self, place: &Where, meter: &Meter) -> Result<Replayer> {
+        Ok(self.lab(place.timeout, meter)?.replayer(place.device.as_ref()))
+    }
+
+    /// `timeout` is in seconds.
+    pub fn lab(&self, timeout: Option<u64>, meter: &Meter) -> Result<Lab> {
         let mut variables = Notes::read(&self.trace)?.run.driver_variables;
-        if place.device.is_some()
-            || variables.iter().all(|variable| std::env::var_os(&variable.name).is_some())
+        if variables.iter().all(|variable| std::env::var_os(&variable.name).is_some())
             || !trust::is_local(&self.trace)
         {
             variables.clear();
@@ -55,17 +60,11 @@ impl Opened {
         let headers = folders::cache("headers")?;
         folders::trim(&headers, HEADER_CACHE_BYTES);
         let (worker, timeout, meter) =
-            (std::env::current_exe()?, place.timeout.map(Duration::from_secs), meter.clone());
-        let settings = Settings {
-            worker,
-            trace: self.path.clone(),
-            device: place.device.clone(),
-            variables,
-            headers,
-            timeout,
-            interrupt: self.interrupt.clone(),
-        };
-        Ok(Replayer::new(settings, move |progress| meter.show(progress)))
+            (std::env::current_exe()?, timeout.map(Duration::from_secs), meter.clone());
+        let (trace, interrupt) = (self.path.clone(), self.interrupt.clone());
+        let settings =
+            Settings { worker, trace, device: None, variables, headers, timeout, interrupt };
+        Ok(Lab { settings, progress: Rc::new(move |progress| meter.show(progress)) })
     }
 }
 

@@ -64,6 +64,17 @@ pub fn tell(message: impl Display) {
     _ = writeln!(io::stderr(), "{}", harmless(&message.to_string()));
 }
 
+/// Says what a device lacks.
+pub fn tell_lacks(device: &clrewind_replay::Fitness) {
+    for lack in &device.lacks {
+        let dispatches = ranges(lack.dispatches.iter().copied().take(1000));
+        tell(format_args!(
+            "note: {} lacks {}, which these dispatches may need: {dispatches}",
+            device.name, lack.what
+        ));
+    }
+}
+
 /// `1 dispatch`, `2 dispatches`.
 pub fn count(number: u64, noun: &str) -> String {
     format!(
@@ -98,6 +109,11 @@ pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
 pub struct Meter(std::rc::Rc<std::cell::RefCell<Option<ProgressBar>>>);
 
 impl Meter {
+    /// One that shows nothing, until it is cleared.
+    pub fn hidden() -> Meter {
+        Meter(std::rc::Rc::new(Some(ProgressBar::hidden()).into()))
+    }
+
     pub fn show(&self, progress: &Progress) {
         let mut bar = self.0.borrow_mut();
         let bar = bar.get_or_insert_with(|| {
@@ -107,6 +123,9 @@ impl Meter {
             }
             bar
         });
+        if bar.is_hidden() {
+            return;
+        }
         let template = if progress.count.is_some() {
             "{spinner} {msg} [{bar:30}] {pos}/{len} {elapsed}"
         } else {

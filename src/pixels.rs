@@ -63,24 +63,10 @@ impl Element {
         }
     }
 
-    /// Packed formats, such as 5-6-5, count as one number.
     pub fn of_image(image: &Image) -> Element {
-        let number = match image.channel_type {
-            cl::CL_SNORM_INT8 | cl::CL_SIGNED_INT8 => Number('i', 1),
-            cl::CL_SNORM_INT16 | cl::CL_SIGNED_INT16 => Number('i', 2),
-            cl::CL_SIGNED_INT32 => Number('i', 4),
-            cl::CL_UNORM_INT16
-            | cl::CL_UNSIGNED_INT16
-            | cl::CL_UNORM_SHORT_565
-            | cl::CL_UNORM_SHORT_555 => Number('u', 2),
-            cl::CL_UNSIGNED_INT32 | cl::CL_UNORM_INT_101010 | cl::CL_UNORM_INT_101010_2 => {
-                Number('u', 4)
-            }
-            cl::CL_HALF_FLOAT => Number('f', 2),
-            cl::CL_FLOAT => Number('f', 4),
-            _ => Number('u', 1),
-        };
-        Element { number, channels: (image.pixel_bytes / number.1).max(1) }
+        let (shape, size) = image.number();
+        Element::of_scalar(&Type { name: String::new(), size, shape })
+            .times((image.pixel_bytes / size).max(1))
     }
 
     pub fn bytes(self) -> u64 {

@@ -1,6 +1,12 @@
 //! Questions that take many replays. This crate prints nothing, and calls no driver itself.
 
 pub mod check;
+pub mod diff;
+mod excerpt;
+mod lab;
+
+pub use excerpt::Excerpt;
+pub use lab::{Lab, Twin};
 
 /// Why a question has no answer.
 #[derive(Debug, thiserror::Error)]
@@ -11,6 +17,9 @@ pub enum Error {
     /// Recorded work could not be run.
     #[error(transparent)]
     Replay(#[from] clrewind_replay::Error),
+    /// A value log could not be had.
+    #[error(transparent)]
+    Debug(#[from] clrewind_debug::Error),
     /// The trace could not be read.
     #[error(transparent)]
     Trace(#[from] clrewind_format::Error),

@@ -5,6 +5,7 @@
 //! nothing and prints nothing; it asks for what it lacks through [`LogSource`].
 
 mod access;
+mod against;
 mod breakpoint;
 mod cache;
 mod console;
@@ -17,6 +18,7 @@ mod lanes;
 mod memory;
 mod operands;
 mod page;
+mod parting;
 mod run;
 mod search;
 mod session;
@@ -31,6 +33,7 @@ mod writes;
 pub use console::{Console, Reply};
 pub use finding::Evidence;
 pub use memory::Missing;
+pub use parting::{Disagreement, Nature, Parting, Sides};
 pub use search::{Sampled, Summary, search_stored};
 pub use session::{Location, Session};
 pub use shown::Shown;
@@ -85,6 +88,9 @@ pub trait LogSource {
     /// The log of the work-group that has `item`. With no `item`, that of a work-item that faulted,
     /// else any.
     fn log(&mut self, dispatch: DispatchId, item: Option<[u64; 3]>) -> Result<Found>;
+
+    /// May start on that log, without waiting for it.
+    fn prepare(&mut self, _: DispatchId, _item: [u64; 3]) {}
 
     /// The logs of a dispatch that the trace holds.
     fn stored(&mut self, dispatch: DispatchId) -> Vec<Found>;

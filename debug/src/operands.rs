@@ -29,12 +29,12 @@ pub enum Lead {
     Returned(Spot),
 }
 
-fn cells(words: &[u32]) -> Vec<Result<u8, Missing>> {
+pub fn cells(words: &[u32]) -> Vec<Result<u8, Missing>> {
     bytemuck::cast_slice(words).iter().copied().map(Ok).collect()
 }
 
 /// The operand that a record stands for, if any.
-fn of_record(
+pub fn of_record(
     spot: &Spot,
     now: Mark,
     record: &Record,
@@ -164,7 +164,8 @@ pub fn operands(start: &Spot, end: Option<Mark>, types: &mut Types) -> Result<Ve
         } else {
             table.spell(pointer, size)
         };
-        let value = evaluator.show(&evaluator.part(&evaluator.variable(object), offset.into(), ty))?;
+        let value =
+            evaluator.show(&evaluator.part(&evaluator.variable(object), offset.into(), ty))?;
         if !matches!(&value, Shown::Pointer(_, target, 0) if *target == name) {
             let lead = Lead::Memory { spot: start.clone(), now, pointer, size, ty, is_load: false };
             all.push(Operand { name, value, lead: Some(lead) });

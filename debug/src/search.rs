@@ -59,7 +59,7 @@ pub fn search_stored(
             search.hits.unavailable = u64::from(!is_whole);
             Ok((is_whole || search.hits.count > 0).then(|| (search, Sampled::default())))
         }
-        Query::Findings { .. } => Ok(None),
+        Query::Findings { .. } | Query::Paths => Ok(None),
         Query::Probe { .. } if !is_whole => Ok(None),
         Query::Probe { place, expression, condition } => {
             let mut probe = Probe { items: volume(range.global) as usize, ..Probe::default() };

@@ -50,6 +50,7 @@ pub struct Session<'a> {
     /// What the user should know about the last move.
     pub(crate) notes: Vec<String>,
     pub(crate) caught: crate::finding::Caught,
+    pub(crate) against: Option<crate::against::Against<'a>>,
 }
 
 fn load(source: &mut dyn LogSource, dispatch: DispatchId, item: Option<[u64; 3]>) -> Result<Spot> {
@@ -96,6 +97,7 @@ impl<'a> Session<'a> {
             operands,
             notes,
             caught,
+            against: None,
         })
     }
 

@@ -1,5 +1,6 @@
 //! A value as front ends show it: as C-like text, or as JSON.
 
+use clrewind_format::compare::{Number, Pattern, Tolerance};
 use serde::ser::{Serialize, Serializer};
 use std::fmt;
 
@@ -47,6 +48,29 @@ impl Shown {
             (Shown::Record(a), Shown::Record(b)) => a.iter().zip(b).all(|(a, b)| a.1.is_same(&b.1)),
             (Shown::Unavailable(_), Shown::Unavailable(_)) => true,
             _ => self == other,
+        }
+    }
+
+    /// None if it is the same as `other`, as far as both are known; else whether by more than rounding.
+    pub(crate) fn differs(&self, other: &Shown, tolerance: Tolerance) -> Option<bool> {
+        match (self, other) {
+            (Shown::Float(a, size), Shown::Float(b, _)) => {
+                let ([a, b], size) = (
+                    [a, b].map(|own| crate::expr::float_bits(*own, (*size).into()).to_le_bytes()),
+                    usize::from(*size),
+                );
+                let pattern =
+                    Pattern { size, numbers: vec![Number { offset: 0, size, is_float: true }] };
+                (a != b).then(|| pattern.compare(&a[..size], &b[..size], tolerance).count > 0)
+            }
+            (Shown::Vector(a), Shown::Vector(b)) | (Shown::Array(a), Shown::Array(b)) => {
+                a.iter().zip(b).filter_map(|(a, b)| a.differs(b, tolerance)).max()
+            }
+            (Shown::Record(a), Shown::Record(b)) => {
+                a.iter().zip(b).filter_map(|(a, b)| a.1.differs(&b.1, tolerance)).max()
+            }
+            (Shown::Unavailable(_), _) | (_, Shown::Unavailable(_)) => None,
+            _ => (self != other).then_some(true),
         }
     }
 

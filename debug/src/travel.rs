@@ -41,6 +41,8 @@ pub enum Reason {
     Fault,
     /// At a statement in which a check finds a fault.
     Finding,
+    /// At a statement that has another result on a second device.
+    Difference,
     /// At the kernel's entry.
     Start,
     /// At the work-item's end.
@@ -56,6 +58,7 @@ impl Reason {
             Reason::Watchpoint(_) => "watchpoint",
             Reason::Fault => "fault",
             Reason::Finding => "finding",
+            Reason::Difference => "difference",
             Reason::Start => "start",
             Reason::End => "end",
         }
@@ -123,6 +126,7 @@ impl Session<'_> {
     /// Moves inside one work-item, and from there to another's write. None if that does not stop it.
     fn leg(&mut self, motion: Motion, direction: Direction) -> Result<Option<Reason>> {
         self.catch_findings()?;
+        self.compare()?;
         if let Position::Inside(inside) = &mut self.position {
             let mut watches = self
                 .breakpoints
@@ -137,7 +141,9 @@ impl Session<'_> {
         let mut depth = i64::from(inside.spot.step().depth) - skipped;
         let foreign =
             if motion == Motion::Continue { self.foreign_write(direction)? } else { None };
-        let Session { position: Position::Inside(inside), breakpoints, notes, caught, .. } = self
+        let Session {
+            position: Position::Inside(inside), breakpoints, notes, caught, against, ..
+        } = self
         else {
             return Ok(None);
         };
@@ -162,6 +168,10 @@ impl Session<'_> {
             }
             if standing == Reason::Fault {
                 return Ok(Some(standing));
+            }
+            let difference = against.as_ref().and_then(|own| own.steps.get(&inside.spot.number()));
+            if motion == Motion::Continue && difference.is_some_and(|own| own.1) {
+                return Ok(Some(Reason::Difference));
             }
             if caught.stops.iter().any(|own| own.0 == inside.spot.number()) {
                 notes.extend(

@@ -407,6 +407,9 @@ impl Session<'_> {
         'roots: loop {
             for (at, writer) in self.candidates(root, &bytes, position)?.into_iter().rev() {
                 match writer {
+                    Writer::Host(CallIndex(u64::MAX)) => {
+                        return invalid("it had that value when this trace begins");
+                    }
                     Writer::Host(call) => {
                         return Ok(Some(Cause::Call(self.run.call(call)?.into())));
                     }

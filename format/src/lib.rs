@@ -14,6 +14,8 @@ mod region;
 pub mod words;
 
 #[cfg(feature = "file")]
+pub mod compare;
+#[cfg(feature = "file")]
 mod error;
 #[cfg(feature = "file")]
 pub mod file;

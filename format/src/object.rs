@@ -257,6 +257,44 @@ impl Properties {
         c_text(self.bytes(name))
     }
 
+    /// The device's properties that [`Properties::summary`] shows: texts, and then numbers.
+    pub const SUMMARY: ([u32; 6], [u32; 13]) = (
+        [
+            cl::CL_DEVICE_NAME,
+            cl::CL_DEVICE_VENDOR,
+            cl::CL_DEVICE_VERSION,
+            cl::CL_DRIVER_VERSION,
+            cl::CL_DEVICE_IL_VERSION,
+            cl::CL_DEVICE_EXTENSIONS,
+        ],
+        [
+            cl::CL_DEVICE_TYPE,
+            cl::CL_DEVICE_ADDRESS_BITS,
+            cl::CL_DEVICE_MAX_COMPUTE_UNITS,
+            cl::CL_DEVICE_MAX_WORK_GROUP_SIZE,
+            cl::CL_DEVICE_LOCAL_MEM_SIZE,
+            cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE,
+            cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE,
+            cl::CL_DEVICE_MAX_PARAMETER_SIZE,
+            cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN,
+            cl::CL_DEVICE_IMAGE_SUPPORT,
+            cl::CL_DEVICE_SVM_CAPABILITIES,
+            cl::CL_DEVICE_SINGLE_FP_CONFIG,
+            cl::CL_DEVICE_DOUBLE_FP_CONFIG,
+        ],
+    );
+
+    /// What of a device bears on a kernel's results, each by name.
+    pub fn summary(&self) -> Vec<(String, String)> {
+        let texts = Self::SUMMARY.0.map(|name| (name, self.text(name)));
+        let numbers = Self::SUMMARY.1.map(|name| (name, self.number(name).to_string()));
+        texts
+            .into_iter()
+            .chain(numbers)
+            .map(|(name, value)| (api::names::constant(name), value))
+            .collect()
+    }
+
     /// A numeric property; 0 if the driver does not have it.
     pub fn number(&self, name: u32) -> u64 {
         little_endian(self.bytes(name))
@@ -272,6 +310,29 @@ impl Queue {
     /// Whether each command waits for the one before.
     pub fn is_in_order(&self) -> bool {
         self.properties & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+}
+
+impl Image {
+    /// The shape and size of each number in a pixel. A packed format, such as 5-6-5, has just one.
+    #[cfg(feature = "file")]
+    pub fn number(&self) -> (log::Shape, u64) {
+        let int = |signed, size| (log::Shape::Int { signed }, size);
+        match self.channel_type {
+            cl::CL_SNORM_INT8 | cl::CL_SIGNED_INT8 => int(true, 1),
+            cl::CL_SNORM_INT16 | cl::CL_SIGNED_INT16 => int(true, 2),
+            cl::CL_SIGNED_INT32 => int(true, 4),
+            cl::CL_UNORM_INT16
+            | cl::CL_UNSIGNED_INT16
+            | cl::CL_UNORM_SHORT_565
+            | cl::CL_UNORM_SHORT_555 => int(false, 2),
+            cl::CL_UNSIGNED_INT32 | cl::CL_UNORM_INT_101010 | cl::CL_UNORM_INT_101010_2 => {
+                int(false, 4)
+            }
+            cl::CL_HALF_FLOAT => (log::Shape::Float, 2),
+            cl::CL_FLOAT => (log::Shape::Float, 4),
+            _ => int(false, 1),
+        }
     }
 }
 

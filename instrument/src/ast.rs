@@ -171,6 +171,9 @@ impl Node {
     pub fn mend_ends(&mut self, text: &str) {
         self.inner.iter_mut().for_each(|child| child.mend_ends(text));
         let Some(span) = self.span().filter(|span| !span.is_empty()) else { return };
+        if self.kind == Kind::CallExpr && !self.is_macro() {
+            self.mend_samplers(text, span.clone());
+        }
         let mut end = self
             .inner
             .iter()
@@ -186,6 +189,28 @@ impl Node {
         if end > span.end {
             self.range.end =
                 Position { bytes: Some(end as u32 - 1..end as u32), from_macro: false };
+        }
+    }
+
+    /// clang puts a sampler's initialiser in the place of its name. NVIDIA's compiler needs the name.
+    fn mend_samplers(&mut self, text: &str, call: Range<usize>) {
+        let is_elsewhere = |own: &Node| own.span().is_some_and(|span| span.start < call.start);
+        if !self.inner.iter().any(is_elsewhere) {
+            return;
+        }
+        let tokens = lex::tokens(text[call.clone()].as_bytes());
+        let open = tokens.iter().position(|token| token.is("(")).map_or(0, |at| at + 1);
+        let listed = tokens.get(open..tokens.len() - 1).unwrap_or_default();
+        for (own, item) in self.inner[1..]
+            .iter_mut()
+            .zip(lex::list_items(listed))
+            .filter(|own| is_elsewhere(own.0))
+        {
+            let [begin, end] = [&listed[item.start], &listed[item.end - 1]].map(|token| Position {
+                bytes: Some((call.start + token.start) as u32..(call.start + token.end()) as u32),
+                from_macro: false,
+            });
+            (own.range, own.inner) = (Extent { begin, end }, Vec::new());
         }
     }
 

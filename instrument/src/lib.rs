@@ -8,6 +8,7 @@ mod ast;
 mod clang;
 pub mod control;
 mod edit;
+mod elements;
 mod link;
 mod lower;
 mod probe;
@@ -20,15 +21,16 @@ mod unit;
 pub use ask::{ASK_KERNEL, Answers, ask_source};
 pub use clang::find_clang;
 pub use edit::Edit;
+pub use elements::{Differing, Elements, Typist, value_of};
 pub use probe::Probe;
-pub use sources::Sources;
+pub use sources::{Change, Sources};
 pub use statics::{STATICS_KERNEL, Statics};
 pub use target::Target;
 
 use clrewind_format::KernelId;
 use clrewind_format::history::History;
 use clrewind_format::lex::{BuildOption, build_options};
-use clrewind_format::log::{ObjectId, Subject, Table};
+use clrewind_format::log::{ObjectId, Subject, Table, TypeId};
 
 /// Syntax trees nest as deep as an expression is long, and are walked recursively.
 const STACK_BYTES: usize = 1 << 30;
@@ -76,6 +78,8 @@ pub enum Backend {
     Probe(Probe),
     /// They look for faults in every work-item.
     Check,
+    /// They keep a digest of the branches that work-items take.
+    Paths,
 }
 
 /// A private variable whose bytes a check keeps track of.
@@ -111,6 +115,12 @@ pub struct Request<'a> {
     pub wide_offsets: bool,
     /// What the hooks do.
     pub backend: &'a Backend,
+    /// What a log leaves out, to disturb the optimiser less: at 1 the values of variables, and at 2
+    /// also those of loads and conditions.
+    pub sparing: u8,
+    /// Whether each work-item gets its own copy of a struct parameter. PoCL lets a whole group share
+    /// the argument, and often only an optimisation that the hooks prevent hides that.
+    pub copies_structs: bool,
 }
 
 /// A kernel with hooks. It has the same name, and one more argument, last: the [`control`] buffer.
@@ -128,7 +138,11 @@ pub struct Instrumented {
     pub probed: Option<Probed>,
     /// The program's variables in global memory.
     pub statics: Statics,
+    /// Whether it has a struct parameter, so that [`Request::copies_structs`] matters.
+    pub has_structs: bool,
     shadows: Vec<PrivateShadow>,
+    /// For each parameter, the one type that is stored through it.
+    stored: Vec<Option<TypeId>>,
 }
 
 impl Instrumented {
@@ -206,6 +220,8 @@ pub fn describe(history: &History, kernel: KernelId) -> Option<Instrumented> {
         local: None,
         wide_offsets: false,
         backend: &Backend::Log,
+        sparing: 0,
+        copies_structs: true,
     })
     .ok()
 }

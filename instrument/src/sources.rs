@@ -19,6 +19,17 @@ pub struct Sources {
     pub(crate) linked: Vec<(usize, Vec<u8>)>,
 }
 
+/// Where two programs first differ.
+#[derive(Debug, Clone)]
+pub struct Change {
+    /// The header; empty for the program's own text.
+    pub path: String,
+    /// The line; 0 for the options.
+    pub line: u32,
+    /// What each has there.
+    pub texts: [String; 2],
+}
+
 /// The name that a file has in a folder of headers.
 pub(crate) fn file_name(index: usize) -> String {
     format!("clrw_{index}.h")
@@ -117,6 +128,45 @@ impl Sources {
     pub(crate) fn parts(&self) -> impl Iterator<Item = (usize, &[u8])> {
         let linked = self.linked.iter().map(|(file, options)| (*file, &options[..]));
         std::iter::once((0, &self.options[..])).chain(linked)
+    }
+
+    /// Where it first differs from `other`. Line ends and the folders of headers do not count.
+    pub fn first_change(&self, other: &Sources) -> Option<Change> {
+        fn lines(file: &Text) -> impl Iterator<Item = &[u8]> {
+            file.bytes
+                .trim_ascii_end()
+                .split(|&byte| byte == b'\n')
+                .map(<[u8]>::trim_ascii_end)
+                .chain([&b"(the end)"[..]])
+        }
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let in_file = |(a, b): (&Text, &Text)| {
+            let (line, (old, new)) =
+                (1..).zip(lines(a).zip(lines(b))).find(|own| own.1.0 != own.1.1)?;
+            Some(Change { path: a.path.clone(), line, texts: [old, new].map(text) })
+        };
+        let options = [self, other].map(|own| {
+            let kept = lex::build_options(&own.options)
+                .into_iter()
+                .filter(|own| !matches!(own.0, BuildOption::IncludeFolder(_)));
+            text(&Vec::from_iter(kept.map(|own| own.1)).join(&b' '))
+        });
+        let in_options = (options[0] != options[1]).then(|| Change {
+            path: String::new(),
+            line: 0,
+            texts: options,
+        });
+        self.files.iter().zip(&other.files).find_map(in_file).or(in_options)
+    }
+
+    /// Every name in its files and options, whether or not the preprocessor keeps it.
+    pub fn names(&self) -> BTreeSet<String> {
+        let texts = self.files.iter().map(|file| &file.bytes[..]).chain([&self.options[..]]);
+        texts
+            .flat_map(lex::tokens)
+            .filter(|token| token.class == Class::Name)
+            .map(|token| token.string())
+            .collect()
     }
 
     /// The build options.

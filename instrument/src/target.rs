@@ -3,7 +3,8 @@
 use crate::Answers;
 use clrewind_format::{Properties, c_text};
 use opencl_sys::{
-    CL_DEVICE_ADDRESS_BITS, CL_DEVICE_EXTENSIONS, CL_DEVICE_OPENCL_C_FEATURES, CL_DEVICE_VERSION,
+    CL_DEVICE_ADDRESS_BITS, CL_DEVICE_EXTENSIONS, CL_DEVICE_OPENCL_C_FEATURES, CL_DEVICE_TYPE,
+    CL_DEVICE_TYPE_CPU, CL_DEVICE_VERSION,
 };
 
 /// The size of a `cl_name_version`: four bytes of version, and then the name.
@@ -16,6 +17,8 @@ pub struct Target {
     pub address_bits: u32,
     /// The device's OpenCL version, as `__OPENCL_VERSION__` counts it.
     pub version: u32,
+    /// Whether it is a CPU, where most misaligned accesses do no harm.
+    pub is_cpu: bool,
     /// Its extensions and OpenCL C features.
     pub features: Vec<String>,
     /// What it said of the macros in [`crate::Sources::macros_to_ask`].
@@ -24,7 +27,8 @@ pub struct Target {
 
 impl Target {
     /// The properties that [`Target::new`] reads.
-    pub const PROPERTIES: [u32; 4] = [
+    pub const PROPERTIES: [u32; 5] = [
+        CL_DEVICE_TYPE,
         CL_DEVICE_ADDRESS_BITS,
         CL_DEVICE_VERSION,
         CL_DEVICE_EXTENSIONS,
@@ -52,6 +56,7 @@ impl Target {
                 .chain(features)
                 .collect(),
             macros: Answers::default(),
+            is_cpu: device.number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU != 0,
         }
     }
 }

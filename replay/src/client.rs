@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 /// The only argument of a worker. The program that gets it calls [`crate::serve`].
 pub const WORKER_ARGUMENT: &str = "--serve-as-worker";
 
+/// A build may take this many times as long as a kernel.
+const BUILD_PATIENCE: u32 = 10;
 const OUTPUT_LINES: usize = 6;
 
 /// How often a wait looks whether it should end.
@@ -77,21 +79,15 @@ impl Worker {
         })
     }
 
-    /// Waits for the reply to `request`. `patience` bounds the silence while kernels run.
-    pub fn ask(
-        &mut self,
-        request: &Request,
-        patience: Option<Duration>,
-        progress: &mut dyn FnMut(&Progress),
-    ) -> Result<Reply, Error> {
+    pub fn send(&mut self, request: &Request) -> io::Result<()> {
         self.during = Progress { text: "starting up".into(), ..Progress::default() };
-        let line = serde_json::to_string(request).map_err(io::Error::from)? + "\n";
-        // A worker that is already dead shows below, as the end of its replies.
+        let line = serde_json::to_string(request)? + "\n";
+        // A worker that is already dead shows later, as the end of its replies.
         _ = self.channel.get_mut().write_all(line.as_bytes());
-        self.listen(patience, progress)
+        Ok(())
     }
 
-    /// Waits for the next reply.
+    /// Waits for the next reply. `patience` bounds the silence while kernels run.
     pub fn listen(
         &mut self,
         patience: Option<Duration>,
@@ -109,14 +105,14 @@ impl Worker {
                         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut
                     ) =>
                 {
-                    let runs = matches!(
-                        self.during.activity,
-                        Activity::Queued
-                            | Activity::Running { .. }
-                            | Activity::Comparing
-                            | Activity::Original
-                    );
-                    if runs && patience.is_some_and(|patience| heard.elapsed() > patience) {
+                    let share = match self.during.activity {
+                        Activity::Other | Activity::Instrumented => None,
+                        Activity::Building { .. } => Some(BUILD_PATIENCE),
+                        _ => Some(1),
+                    };
+                    let patience =
+                        patience.zip(share).map(|(patience, share)| patience.saturating_mul(share));
+                    if patience.is_some_and(|patience| heard.elapsed() > patience) {
                         break patience;
                     }
                 }
@@ -169,11 +165,9 @@ pub fn unexpected(reply: Reply) -> Error {
 
 /// The devices of this machine, or of one driver. `program` serves as the worker.
 pub fn list_devices(program: &Path, device: Option<&DeviceChoice>) -> Result<DeviceListing, Error> {
-    match Worker::start(program, device, &[], Arc::default(), false)?.ask(
-        &Request::Devices,
-        None,
-        &mut |_| {},
-    )? {
+    let mut worker = Worker::start(program, device, &[], Arc::default(), false)?;
+    worker.send(&Request::Devices)?;
+    match worker.listen(None, &mut |_| {})? {
         Reply::Devices(listing) => Ok(listing),
         other => Err(unexpected(other)),
     }

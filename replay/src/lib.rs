@@ -7,6 +7,7 @@
 mod check;
 mod client;
 mod device;
+mod lockstep;
 mod protocol;
 mod replayer;
 mod unix;
@@ -15,6 +16,7 @@ mod worker;
 pub use check::{CheckPlan, Checked, Culprit, Fault, Footprint};
 pub use client::{WORKER_ARGUMENT, list_devices};
 pub use device::{DeviceChoice, DeviceListing, FoundDevice};
+pub use lockstep::{Fitness, Lack, Lockstep, Trouble, Turn};
 pub use protocol::{Activity, Focus, Mismatch, Outcomes, Progress, Report, Setup, Timing};
 pub use replayer::{Replayer, Settings};
 pub use worker::serve;
@@ -55,6 +57,9 @@ pub enum Ending {
     /// With this exit status.
     #[error("exited with status {0}")]
     Exit(i32),
+    /// Its driver gave up the context, as a GPU's does when a kernel crashes.
+    #[error("lost its context")]
+    Lost,
     /// It was stopped after this many seconds without progress.
     #[error("made no progress for {0} s")]
     Hang(u64),

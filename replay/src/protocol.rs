@@ -2,7 +2,9 @@
 
 use crate::check::{CheckPlan, Checked};
 use crate::device::{DeviceChoice, DeviceListing};
-use clrewind_instrument::Edit;
+use crate::lockstep::{Fitness, Stride, Turn};
+use clrewind_format::compare::{Noise, Tolerance};
+use clrewind_instrument::{Differing, Edit};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -31,13 +33,15 @@ pub enum Request {
     },
     /// Is answered with [`Reply::Begun`] and [`Reply::Checked`] for each dispatch, before it is done.
     Check(CheckPlan),
-    /// Writes the bytes of a buffer or image to `output`.
+    /// Writes the bytes of some buffers or images to `output`, one after another.
     Rebuild {
         dispatch: u64,
-        memory: u64,
+        memories: Vec<u64>,
         before: bool,
         output: PathBuf,
     },
+    Fitness,
+    Stride(Stride),
 }
 
 /// Which commands a replay runs, by position.
@@ -49,6 +53,7 @@ pub struct Plan {
     pub careful_from: usize,
     /// The first command that is not run.
     pub stop_at: usize,
+    pub tolerance: Tolerance,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,6 +64,8 @@ pub enum Reply {
     Devices(DeviceListing),
     Report(Report),
     Timing(Timing),
+    Fitness(Fitness),
+    Turns(Vec<Turn>),
     Begun(u64),
     Checked(Checked),
 }
@@ -127,6 +134,12 @@ pub struct Mismatch {
     pub signal: Option<String>,
     /// All of that in words.
     pub message: String,
+    /// For data that the trace has, the elements that differ.
+    pub differing: Option<Differing>,
+    /// For data, the last dispatch whose results are known to agree.
+    pub since_dispatch: Option<u64>,
+    /// Whether only hashes were kept, of floats, so that it may be no more than rounding.
+    pub may_be_noise: bool,
 }
 
 /// The result of a replay.
@@ -144,6 +157,11 @@ pub struct Report {
     pub printf: String,
     /// Why some work was not run.
     pub skipped: Vec<String>,
+    /// Differences within the tolerance, by dispatch and argument.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub noise: Vec<(u64, String, Noise)>,
+    /// The dispatches whose results differ from run to run.
+    pub varying: Vec<u64>,
 }
 
 /// The work-group to log.
@@ -170,11 +188,15 @@ pub struct Setup {
     pub budget: Option<u64>,
     /// The user's own source and options.
     pub edit: Edit,
+    /// What its logs leave out; see [`clrewind_instrument::Request::sparing`].
+    pub sparing: u8,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Job {
     Log(Focus),
+    /// Runs the plain kernel again and again for a moment.
+    Repeat,
     /// An encoded query, and the files for a probe's values and marks.
     Search {
         query: Vec<u8>,
@@ -201,4 +223,7 @@ pub struct Timing {
     pub plain: Option<f64>,
     /// Packing and writing the log, or going through a probe's values.
     pub store: f64,
+    /// Whether repeated plain runs differed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub varies: bool,
 }

@@ -3,10 +3,11 @@
 use crate::client::{Worker, unexpected};
 use crate::protocol::*;
 use crate::{DeviceChoice, Ending, Error};
+use clrewind_format::compare::Tolerance;
 use clrewind_format::history::{History, Survey};
 use clrewind_format::log::Query;
 use clrewind_format::words::Words;
-use clrewind_format::{BufferId, DispatchId, EnvVar};
+use clrewind_format::{DispatchId, EnvVar, Memory};
 use clrewind_instrument::Edit;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -39,6 +40,10 @@ pub struct Settings {
 pub struct Replayer {
     settings: Settings,
     worker: Option<Worker>,
+    /// Whether the worker is yet to say that it has opened the trace.
+    is_opening: bool,
+    /// Whether the next request has been sent already.
+    is_ahead: bool,
     /// By dispatch.
     crashes: std::collections::BTreeMap<Option<u64>, Crashes>,
     progress: Box<dyn FnMut(&Progress)>,
@@ -50,9 +55,38 @@ impl Replayer {
         Replayer {
             settings,
             worker: None,
+            is_opening: false,
+            is_ahead: false,
             crashes: Default::default(),
             progress: Box::new(progress),
         }
+    }
+
+    /// Sends a request, to a worker that is started if need be. [`Self::listen`] gets the reply.
+    pub(crate) fn send(&mut self, request: &Request) -> Result<(), Error> {
+        let Settings { worker: program, trace, device, variables, headers, interrupt, .. } =
+            &self.settings;
+        let worker = match &mut self.worker {
+            Some(worker) => worker,
+            empty => {
+                let has_hooks = matches!(request, Request::Instrument { .. } | Request::Check(_));
+                let worker = empty.insert(Worker::start(
+                    program,
+                    device.as_ref(),
+                    variables,
+                    interrupt.clone(),
+                    has_hooks,
+                )?);
+                self.is_opening = true;
+                worker.send(&Request::Open {
+                    trace: trace.clone(),
+                    device: device.clone(),
+                    headers: headers.clone(),
+                })?;
+                worker
+            }
+        };
+        Ok(worker.send(request)?)
     }
 
     pub(crate) fn ask(
@@ -60,26 +94,18 @@ impl Replayer {
         request: &Request,
         patience: Option<Duration>,
     ) -> Result<Reply, Error> {
-        let Settings { worker: program, trace, device, variables, headers, timeout, interrupt } =
-            self.settings.clone();
-        let mut worker = match self.worker.take() {
-            Some(worker) => worker,
-            None => {
-                let has_hooks = matches!(request, Request::Instrument { .. } | Request::Check(_));
-                let mut worker =
-                    Worker::start(&program, device.as_ref(), &variables, interrupt, has_hooks)?;
-                worker.ask(&Request::Open { trace, device, headers }, None, &mut self.progress)?;
-                worker
-            }
-        };
-        let reply = worker.ask(request, timeout.or(patience), &mut self.progress);
-        self.worker = matches!(reply, Ok(_) | Err(Error::Refused(_))).then_some(worker);
-        reply
+        if !std::mem::take(&mut self.is_ahead) {
+            self.send(request)?;
+        }
+        self.listen(patience)
     }
 
-    /// The next reply to a request that has several.
+    /// The next reply.
     pub(crate) fn listen(&mut self, patience: Option<Duration>) -> Result<Reply, Error> {
         let mut worker = self.worker.take().ok_or(Error::Interrupted)?;
+        if std::mem::take(&mut self.is_opening) {
+            worker.listen(None, &mut self.progress)?;
+        }
         let reply = worker.listen(self.settings.timeout.or(patience), &mut self.progress);
         self.worker = matches!(reply, Ok(_) | Err(Error::Refused(_))).then_some(worker);
         reply
@@ -96,6 +122,7 @@ impl Replayer {
         &mut self,
         history: &History,
         dispatch: Option<DispatchId>,
+        tolerance: Tolerance,
     ) -> Result<Report, Error> {
         // A run that ended well needs no survey to tell that nothing failed.
         let ended_well = history.notes.exit == Some(clrewind_format::Exit::Code(0));
@@ -108,6 +135,7 @@ impl Replayer {
             dispatch: dispatch.map(|id| id.0),
             careful_from: failed.unwrap_or(usize::MAX),
             stop_at: usize::MAX,
+            tolerance,
         };
         let mut crash = None;
         loop {
@@ -178,6 +206,19 @@ impl Replayer {
         self.instrument(setup, Job::Log(focus), output)
     }
 
+    /// Starts that without waiting. The same call of [`Self::log`] must come next.
+    pub fn start_log(&mut self, setup: &Setup, focus: Focus, output: &Path) -> Result<(), Error> {
+        let crashes = self.crashes.entry(Some(setup.dispatch)).or_default().clone();
+        self.send(&Request::Instrument {
+            setup: setup.clone(),
+            job: Job::Log(focus),
+            output: output.to_owned(),
+            crashes,
+        })?;
+        self.is_ahead = true;
+        Ok(())
+    }
+
     /// Writes the answer to `query` in the same way. A probe writes each work-item's first value
     /// and its marks to the two files of `samples`.
     pub fn search(
@@ -216,24 +257,34 @@ impl Replayer {
         }
     }
 
-    /// The bytes of a buffer or image before or after a dispatch, as a replay gives them.
+    /// Whether plain runs of a dispatch differ from each other, as far as a moment of them shows.
+    pub fn varies(&mut self, setup: &Setup) -> Result<bool, Error> {
+        Ok(self.instrument(setup, Job::Repeat, Path::new(""))?.varies)
+    }
+
+    /// The bytes of some buffers or images before or after a dispatch, as a replay gives them.
     pub fn rebuild(
         &mut self,
         dispatch: DispatchId,
-        memory: BufferId,
+        memories: &[Memory],
         before: bool,
-    ) -> Result<Vec<u8>, Error> {
-        let file = tempfile::NamedTempFile::new()?;
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        let (mut file, ids) =
+            (tempfile::NamedTempFile::new()?, memories.iter().map(|own| own.id.0).collect());
         self.ask(
             &Request::Rebuild {
                 dispatch: dispatch.0,
-                memory: memory.0,
+                memories: ids,
                 before,
                 output: file.path().to_owned(),
             },
             None,
         )?;
-        Ok(std::fs::read(file.path())?)
+        let read = |own: &Memory| {
+            let mut bytes = vec![0; own.whole().rows(own).map_or(0, |rows| rows.bytes()) as usize];
+            Ok(std::io::Read::read_exact(&mut file, &mut bytes).map(|()| bytes)?)
+        };
+        memories.iter().map(read).collect()
     }
 }
 

@@ -55,8 +55,16 @@ pub fn ending(status: ExitStatus) -> Ending {
             signal_hook::low_level::signal_name(number)
                 .map_or_else(|| format!("signal {number}"), str::to_owned),
         ),
+        None if status.code() == Some(LOST) => Ending::Lost,
         None => Ending::Exit(status.code().unwrap_or(0)),
     }
+}
+
+/// The exit status of a worker whose driver has given up its context.
+const LOST: i32 = 86;
+
+pub fn exit_lost() -> ! {
+    signal_hook::low_level::exit(LOST)
 }
 
 /// Ends the worker at once. A driver's exit handlers may wait for a kernel that never ends.
@@ -80,4 +88,17 @@ pub fn printed() -> String {
         file.set_len(0).map(|()| bytes)
     };
     String::from_utf8_lossy(&take().unwrap_or_default()).into_owned()
+}
+
+/// A file in memory, and a path by which the workers can open it.
+pub fn shared_file() -> io::Result<(std::fs::File, std::path::PathBuf)> {
+    #[allow(unsafe_code)]
+    // SAFETY: the name is terminated, and nothing else owns the descriptor that comes back.
+    let (file, number) = unsafe {
+        match libc::memfd_create(c"clrewind".as_ptr(), libc::MFD_CLOEXEC) {
+            ..0 => return Err(io::Error::last_os_error()),
+            number => (std::os::fd::FromRawFd::from_raw_fd(number), number),
+        }
+    };
+    Ok((file, format!("/proc/{}/fd/{number}", std::process::id()).into()))
 }

@@ -3,11 +3,13 @@
 use crate::cli::{self, How, Which};
 use crate::logs::{self, Logs};
 use crate::opened::{self, Opened};
-use crate::output::{Out, tell};
+use crate::output::{Meter, Out, tell};
 use crate::{FOUND, folders};
 use anyhow::Result;
+use clrewind_analyze::Twin;
 use clrewind_debug::{Console, Session};
 use clrewind_format::DispatchId;
+use clrewind_replay::DeviceChoice;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use std::cell::RefCell;
@@ -31,6 +33,11 @@ pub struct Options {
     batch: bool,
     #[command(flatten)]
     how: How,
+    /// Show this second device's values too, and stop `continue` where they differ
+    #[arg(long, value_name = "WHERE[,NAME=VALUE...]", conflicts_with_all = ["source", "options"])]
+    against: Option<DeviceChoice>,
+    #[command(flatten)]
+    bounds: cli::Bounds,
     /// Print one line of JSON for each command
     #[arg(long)]
     json: bool,
@@ -123,8 +130,16 @@ fn choose(opened: &Opened, options: &Options) -> Result<DispatchId> {
 pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
     let dispatch = choose(&opened, &options)?;
-    let logs = Box::new(Logs::new(opened.clone(), options.how)?);
+    let (place, meter) = (options.how.place.clone(), Meter::hidden());
+    let history = options.against.is_some().then(|| opened.history()).transpose()?;
+    let survey = history.as_ref().map(|history| history.survey()).transpose()?;
+    let mut logs = Box::new(Logs::new(opened.clone(), options.how)?);
+    logs.may_run = options.against.is_some();
     let mut console = Console::new(Session::open(&opened.trace, logs, dispatch, options.item)?);
+    if let Some((device, run)) = options.against.zip(history.as_ref().zip(survey.as_ref())) {
+        let twin = Twin::new(opened.lab(place.timeout, &meter)?, run, (place.device, device));
+        console.session.compare_with(Box::new(twin), options.bounds.into())?;
+    }
     // Only a crash of the driver leaves it outside the dispatch.
     let mut any_failed = console.session.log().is_none();
     console.session.take_notes().iter().for_each(|note| tell(format_args!("error: {note}")));

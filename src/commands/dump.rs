@@ -148,8 +148,10 @@ pub fn run(options: Options) -> Result<u8> {
         Some(bytes) => (bytes, "as recorded"),
         None if opened.may_run(&options.place) => {
             let meter = Meter::default();
-            let rebuilt =
-                opened.replayer(&options.place, &meter)?.rebuild(state.id, id, options.before);
+            let rebuilt = opened
+                .replayer(&options.place, &meter)?
+                .rebuild(state.id, &[*history.memory(id)?], options.before)
+                .map(|all| all.concat());
             meter.clear();
             (
                 rebuilt.context(

@@ -111,9 +111,7 @@ fn take(logs: &mut Logs, options: &Options, dispatch: DispatchId) -> Result<Take
                 .chain(hits.first_nan)
                 .chain(extremes)
                 .collect(),
-            Query::Writers { .. } | Query::Findings { .. } => {
-                hits.items.iter().rev().copied().collect()
-            }
+            _ => hits.items.iter().rev().copied().collect(),
         };
         items.dedup_by_key(|&mut item| range.group_of(range.item_at(item)));
         items.truncate(if search.subject.is_some() { usize::MAX } else { WRITING_GROUPS });

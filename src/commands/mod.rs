@@ -4,6 +4,7 @@ pub mod calls;
 pub mod check;
 pub mod debug;
 pub mod devices;
+pub mod diff;
 pub mod dispatches;
 pub mod dump;
 pub mod info;

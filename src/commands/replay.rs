@@ -5,7 +5,8 @@ use crate::cli::{Edited, Where};
 use crate::opened::{self, Opened};
 use crate::output::{Meter, Out, count};
 use anyhow::Result;
-use clrewind_replay::Outcomes;
+use clrewind_format::compare::Tolerance;
+use clrewind_replay::{Outcomes, Replayer};
 use std::path::PathBuf;
 
 /// The text lists this many mismatches.
@@ -44,7 +45,12 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let (edit, mut replayer) = (options.edited.read()?, opened.replayer(&options.place, &meter)?);
     let report = if edit.is_empty() {
-        replayer.replay(&history, dispatch)
+        if options.place.device.is_some() {
+            let fitness = Replayer::fitnesses(&mut [&mut replayer]).remove(0);
+            meter.clear();
+            crate::output::tell_lacks(&fitness?);
+        }
+        replayer.replay(&history, dispatch, Tolerance { is_exact: true, ..Tolerance::default() })
     } else {
         replayer.try_edit(&history, &edit, dispatch)
     };

@@ -7,6 +7,7 @@ mod cases;
 mod checking;
 mod commands;
 mod debugger;
+mod diffing;
 mod failing;
 mod kernels;
 mod planted;

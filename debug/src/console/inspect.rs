@@ -33,8 +33,20 @@ impl Console<'_> {
     pub(super) fn print(&mut self, text: &str) -> Result<Answer> {
         let (format, expression) = split_format(text);
         let value = self.session.evaluate(expression)?.0;
-        let text = format!("{expression} = {}\n", formatted(&value, format)?);
-        Ok(Answer { value: Some(value), ..text.into() })
+        let missing = Shown::Unavailable("it does not get here".into());
+        let there = self.session.there()?.map(|mut own| own.evaluate(expression)).transpose()?;
+        let there = self.session.against.as_ref().map(|_| there.map_or(missing, |own| own.0));
+        let beside = there.as_ref().map(|own| formatted(own, format)).transpose()?;
+        let text = format!(
+            "{expression} = {}{}\n",
+            formatted(&value, format)?,
+            beside.map_or(String::new(), |own| format!("  |  {own}"))
+        );
+        Ok(Answer {
+            value: Some(value),
+            details: there.map(|own| super::record([("against", own)])),
+            ..text.into()
+        })
     }
 
     pub(super) fn whatis(&mut self, text: &str) -> Result<Answer> {
@@ -159,14 +171,28 @@ impl Console<'_> {
                 Some(_) => return Ok(self.session.inside()?.describe_log().into()),
                 None => return invalid(format!("`info` takes one of {}", SUBJECTS.join(", "))),
             };
+        let there = self
+            .session
+            .there()?
+            .map(|mut own| own.variables(own.frame, role))
+            .transpose()?
+            .unwrap_or_default();
         let inside = self.session.inside_mut()?;
         let variables = inside.variables(inside.frame, role)?;
+        let beside =
+            |at: usize| there.get(at).map_or(String::new(), |own| format!("  |  {}", own.1));
         let text = if variables.is_empty() {
             none.to_owned()
         } else {
-            variables.iter().map(|(name, value)| format!("{name} = {value}\n")).collect()
+            variables
+                .iter()
+                .enumerate()
+                .map(|(at, (name, value))| format!("{name} = {value}{}\n", beside(at)))
+                .collect()
         };
-        Ok(Answer { value: Some(Shown::Record(variables)), ..text.into() })
+        let details =
+            (!there.is_empty()).then(|| super::record([("against", Shown::Record(there))]));
+        Ok(Answer { value: Some(Shown::Record(variables)), details, ..text.into() })
     }
 
     pub(super) fn backtrace(&mut self, _: &str) -> Result<Answer> {

@@ -118,7 +118,7 @@ impl Console<'_> {
         }
         text += &match reason {
             Reason::Step if now == before => String::new(),
-            Reason::Step | Reason::Watchpoint(_) | Reason::Finding => {
+            Reason::Step | Reason::Watchpoint(_) | Reason::Finding | Reason::Difference => {
                 inside.describe_frame(0)? + "\n"
             }
             Reason::Breakpoint(number) => {
@@ -147,6 +147,15 @@ impl Console<'_> {
         let line = inside.source_line();
         text +=
             &if is_past_fault { format!("{}    [past a fault]\n", line.trim_end()) } else { line };
+        self.session.compare()?;
+        let difference =
+            self.session.against.as_ref().and_then(|own| own.steps.get(&spot.number()));
+        text.extend(
+            difference
+                .iter()
+                .flat_map(|own| own.0.lines())
+                .map(|line| format!("Differs: {line}.\n")),
+        );
         text += &self.show_displays();
         Ok(Answer { reason: Some(reason), text, ..Answer::default() })
     }

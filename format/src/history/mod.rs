@@ -205,6 +205,18 @@ impl<'t> History<'t> {
         }
     }
 
+    /// The buffers and images that a dispatch may change, each with its position among the arguments.
+    pub fn outputs(&self, dispatch: &Dispatch) -> Vec<(usize, &Memory)> {
+        let params = self.kernels.get(&dispatch.kernel).map_or(&[][..], |kernel| &kernel.params);
+        let memories =
+            dispatch.memories().filter_map(|(index, id)| Some((index, self.memories.get(&id)?)));
+        memories
+            .filter(|(index, own)| {
+                own.is_writable() && !params.get(*index).is_some_and(|param| param.is_const)
+            })
+            .collect()
+    }
+
     /// A kernel's parameter by name where the name is known, else by position.
     pub fn argument_name(&self, dispatch: &Dispatch, index: usize) -> String {
         let param = self.kernels.get(&dispatch.kernel).and_then(|kernel| kernel.params.get(index));

@@ -65,7 +65,7 @@ pub enum Extent {
 }
 
 impl Table {
-    /// An access of `size` bytes that lies outside an object of this `extent`, in words.
+    /// An access of `size` bytes that lies outside an object of this `extent`, or is misaligned, in words.
     pub fn describe_outside(
         &self,
         pointer: Pointer,
@@ -88,6 +88,12 @@ impl Table {
             }
             _ => return format!("{access} through a pointer to no object"),
         };
+        if u64::try_from(pointer.offset).is_ok_and(|offset| offset + size <= bytes) {
+            return format!(
+                "{access} at byte {} of `{}` is misaligned",
+                pointer.offset, variable.name
+            );
+        }
         let element = match (variable.role, &self[variable.ty].shape) {
             (Role::Argument(_), _) if bytes == 0 => {
                 return format!("{access} through `{}`, which is null", variable.name);

@@ -19,6 +19,9 @@ enums! {
         1 => Writers { argument: u32, span: Span },
         /// What a check finds, with all that the work-item with this global id has a part in.
         2 => Findings { item: [u64; 3] },
+        /// A digest of the branches that work-items take: in [`Hits::items`], one for each
+        /// [`Hits::count`] of them.
+        3 => Paths,
     }
 }
 

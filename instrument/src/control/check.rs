@@ -161,11 +161,6 @@ impl Noted {
         self.words[record::DETAIL] == READ_ONLY
     }
 
-    /// The alignment that such an access lacks, if that is its fault.
-    pub fn alignment(&self) -> Option<u32> {
-        Some(self.words[record::DETAIL]).filter(|&alignment| alignment > READ_ONLY)
-    }
-
     /// The statement in which an undefined value or a NaN had its effect.
     pub fn effect(&self) -> StatementId {
         StatementId(self.words[record::SITE])

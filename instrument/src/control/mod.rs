@@ -5,12 +5,14 @@
 
 mod check;
 mod log;
+mod paths;
 mod probe;
 mod writers;
 
 pub(crate) use check::macros as check_macros;
 pub use check::{Access, Checking, Noted, Shadowed, Source, Tracked};
 pub use log::{Logging, Window};
+pub use paths::Pathfinding;
 pub use probe::Probing;
 pub use writers::Tracking;
 

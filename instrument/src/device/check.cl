@@ -111,11 +111,9 @@ CLRW_FUNCTION void clrw_fenced(CLRW_K, uint is_reached, uint is_missed, uint fla
         clrw_k->fenced[1] = clrw_k->barriers;
 }
 
-/* A misaligned access is made all the same, unless it is wide enough to crash a CPU. */
-#define CLRW_ALIGNED(site, object, offset, alignment)                                                   \
-    (!((offset) & (alignment - 1)) || CLRW_ID(object) == 1 ||                                           \
-     (clrw_c->is_excused || clrw_note_site(CLRW_NOW, CLRW_OUT_OF_BOUNDS, site, CLRW_ID(object), offset, alignment), \
-      alignment < 16))
+/* For a device that makes such an access all the same. */
+#define CLRW_NOTE_MISALIGNED(site, object, offset, alignment) \
+    (CLRW_IS_ALIGNED(object, offset, alignment) || (clrw_on_fault(clrw_c, site + 1, CLRW_ID(object), offset), 1))
 
 CLRW_FUNCTION void clrw_open(CLRW_C, CLRW_K)
 {

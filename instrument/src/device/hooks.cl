@@ -214,6 +214,10 @@ CLRW_FUNCTION int clrw_inside(CLRW_C, uint site, clrw_object object, ulong offse
     return 0;
 }
 
+#define CLRW_IS_ALIGNED(object, offset, alignment) (!((offset) & (alignment - 1)) || CLRW_ID(object) == 1)
+#define CLRW_ALIGNED(site, object, offset, alignment) \
+    (CLRW_IS_ALIGNED(object, offset, alignment) || CLRW_INSIDE(site, object, offset, ~0UL))
+
 /* Whether a loop may go round again. A halted work-item leaves every loop and stores nothing. */
 #define CLRW_TICK(site) clrw_tick(clrw_c, site)
 

@@ -174,9 +174,9 @@ CLRW_FUNCTION void clrw_on_barrier(CLRW_C, uint site, uint diverged)
 #define CLRW_BRANCH(site, condition) clrw_branch(clrw_c, site, !!(condition))
 #define CLRW_RETURN(site, N, value) clrw_record_##N(clrw_c, site, value)
 #define CLRW_WRITE(site, N, value) clrw_record_##N(clrw_c, site, value)
-#define CLRW_LOAD(site, object, offset, N, value) clrw_access_##N(clrw_c, CLRW_FIRST(site, CLRW_ID(object)), offset, value)
-#define CLRW_STORE CLRW_LOAD
-#define CLRW_ATOMIC(site, object, offset, N, old, new) (CLRW_LOAD(site, object, offset, N, old), clrw_more_##N(clrw_c, new))
+#define CLRW_STORE(site, object, offset, N, value) clrw_access_##N(clrw_c, CLRW_FIRST(site, CLRW_ID(object)), offset, value)
+#define CLRW_LOAD CLRW_STORE
+#define CLRW_ATOMIC(site, object, offset, N, old, new) (CLRW_STORE(site, object, offset, N, old), clrw_more_##N(clrw_c, new))
 #define CLRW_PIXEL(site, image, M, at, N, value) \
     (clrw_record_##M(clrw_c, CLRW_FIRST(site, CLRW_ID(image)), at), clrw_more_##N(clrw_c, value))
 #define CLRW_BYTES(value) clrw_private_bytes(clrw_c, (__private const uchar *)&(value), sizeof(value))
@@ -188,12 +188,26 @@ CLRW_FUNCTION void clrw_on_barrier(CLRW_C, uint site, uint diverged)
         clrw_constant_bytes(clrw_c, (__constant uchar *)&(constant), sizeof(constant)); \
     }
 
+/* A struct's bytes follow its record whatever is spared, so that stays. */
+#if CLRW_SPARING >= 1
+#undef CLRW_WRITE
+#undef CLRW_RETURN
+#define CLRW_WRITE(site, N, value) (N ? (void)0 : clrw_record_0(clrw_c, site, 0))
+#define CLRW_RETURN CLRW_WRITE
+#endif
+#if CLRW_SPARING >= 2
+#undef CLRW_BRANCH
+#undef CLRW_LOAD
+#define CLRW_BRANCH(site, condition) !!(condition)
+#define CLRW_LOAD(site, object, offset, N, value) (N ? (void)0 : CLRW_STORE(site, object, offset, N, value))
+#endif
+
 CLRW_FUNCTION void clrw_clobber(CLRW_C, uint site, clrw_object object, ulong offset, ulong size)
 {
     if (offset >= CLRW_SIZE(object))
         return;
     size = min(size, CLRW_SIZE(object) - offset);
-    CLRW_LOAD(site, object, offset, 1, (uint)size);
+    CLRW_STORE(site, object, offset, 1, (uint)size);
     if (CLRW_OFFSET_WORDS == 2)
         clrw_more_1(clrw_c, size >> 32);
 }

@@ -223,6 +223,7 @@ impl Lowerer<'_> {
             let load = self.guarded_read(&test, code, (lying, false), call.result());
             return Prepared { tag: load.tag, ..call }.finish([load.text]);
         }
+        self.flows.store(pointer.object(), element);
         if self.checks {
             let (value, own) = &call.arguments[0];
             code.extend(self.write_converted(&lying, &logged, (value, own)));

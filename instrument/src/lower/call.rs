@@ -89,12 +89,16 @@ impl Lowerer<'_> {
                 .is_convergent(callee)
                 .then(|| if is_uniform { "clrw_skip != 0" } else { "0" }.to_owned()),
         );
+        let first = list.len();
         for (argument, param) in node.inner[1..].iter().zip(callee.children(Kind::ParmVarDecl)) {
             let (ty, mut value) = (self.types.of(argument), self.value(argument));
             let mut object = match self.types.of(param) {
                 ty if ty.is_image() => value.object.clone().or(Some("CLRW_ANYWHERE".into())),
                 ty => ty.pointee().map(|_| value.object().to_owned()),
             };
+            object.iter().for_each(|object| {
+                self.flows.add(&super::flow::parameter(index, list.len() - first), object)
+            });
             if is_uniform && ty.is_data() {
                 let name = self.shared_temporary(&ty);
                 self.active(format!(
@@ -125,6 +129,7 @@ impl Lowerer<'_> {
             [list, objects, tags].concat().join(", ")
         );
         let object = ty.pointee().map(|_| self.object_temporary());
+        object.iter().for_each(|object| self.flows.add(object, &format!("result {index}")));
         let mut after =
             Vec::from_iter(object.iter().map(|object| format!("{object} = clrw_c->returned")));
         let tag =

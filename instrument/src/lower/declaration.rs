@@ -98,6 +98,7 @@ impl Lowerer<'_> {
             }
             let mut value = self.value(init);
             if let Some(shadow) = &variable.shadow {
+                self.flows.add(shadow, value.object());
                 let pointer = self.temporary(&variable.ty);
                 value.text = format!(
                     "({pointer} = ({}), {shadow} = {}, {pointer})",

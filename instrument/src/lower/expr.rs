@@ -215,6 +215,7 @@ impl Lowerer<'_> {
         let arm = |lowerer: &mut Self, node| {
             let value = lowerer.value(node);
             let Some(result) = &result else { return value.text };
+            object.iter().for_each(|object| lowerer.flows.add(object, value.object()));
             let kept = object.as_ref().map(|object| format!("{object} = {}", value.object()));
             let tagged =
                 tag.as_ref().map(|tag| format!("{tag} = {}", value.tag.as_deref().unwrap_or("0")));

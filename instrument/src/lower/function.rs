@@ -153,12 +153,13 @@ impl Lowerer<'_> {
         )
     }
 
-    /// Each work-item gets its own copy of these. PoCL lets a whole group share the argument, and
-    /// only an optimisation that the hooks prevent hides that.
+    /// Those that each work-item makes its own copy of.
     fn struct_parameters(&mut self, kernel: &Node) -> Vec<String> {
         let named = kernel.children(Kind::ParmVarDecl).filter(|param| !param.name.is_empty());
         let structs = named.filter(|param| self.types.of(param).is_aggregate());
-        structs.map(|param| param.name.to_string()).collect()
+        let names = Vec::from_iter(structs.map(|param| param.name.to_string()));
+        self.has_structs = !names.is_empty();
+        if self.request.copies_structs { names } else { Vec::new() }
     }
 
     fn kernel_header(&mut self, kernel: &Node, start: usize) -> String {
@@ -305,6 +306,7 @@ impl Lowerer<'_> {
                 self.register(&object, pointee.space());
             }
             if let Some(shadow) = &variable.shadow {
+                self.flows.add(shadow, &super::flow::parameter(self.function.id.0 as usize, at));
                 self.active(format!("clrw_object {shadow} = {object};"));
             }
         }
@@ -355,6 +357,7 @@ impl Lowerer<'_> {
                     ));
                 }
                 if ty.pointee().is_some() {
+                    self.flows.add(&format!("result {}", self.function.id), value.object());
                     self.active(format!("clrw_c->returned = {};", value.object()));
                 }
                 if ty.is_data() {

@@ -9,6 +9,7 @@ mod call;
 mod copy;
 mod declaration;
 mod expr;
+mod flow;
 mod function;
 mod hook;
 mod image;
@@ -96,6 +97,9 @@ struct Lowerer<'a> {
     /// The element and the number of elements of the probes' values.
     probed: Option<(Scalar, u64)>,
     has_goto: bool,
+    flows: flow::Flows,
+    /// Whether the kernel has a struct parameter.
+    has_structs: bool,
     checks: bool,
     /// The private variables in shadow memory, and the words of that which are taken.
     shadows: Vec<crate::PrivateShadow>,
@@ -160,6 +164,8 @@ pub fn lower(
         probes: planted,
         probed: None,
         has_goto,
+        flows: flow::Flows::default(),
+        has_structs: false,
         checks: *request.backend == Backend::Check,
         shadows: Vec::new(),
         shadow_words: 1,
@@ -180,6 +186,7 @@ impl<'a> Lowerer<'a> {
         if let Some(failure) = self.failure {
             return Err(failure);
         }
+        let stored = self.stored_types();
         let (probed, probe_macros) = self.describe_probe().unzip();
         let types = self
             .types
@@ -226,18 +233,20 @@ impl<'a> Lowerer<'a> {
         });
         let (backend, shared) = match (self.request.backend, &probed) {
             (Backend::Check, _) => (check, quiet),
+            (Backend::Paths, _) => (include_str!("../device/paths.cl"), quiet),
             (Backend::Writers, _) => (include_str!("../device/writers.cl"), quiet),
             (_, Some(_)) => (include_str!("../device/probe.cl"), quiet),
             _ => (include_str!("../device/log.cl"), ""),
         };
         let source = format!(
             "{}#define CLRW_SLOTS {}\n#define CLRW_ARENA {}\n#define CLRW_OFFSET_WORDS {}\n\
-             #define CLRW_SITE_BITS {SITE_BITS}\n#define CLRW_LISTED {LISTED_ITEMS}\n#define CLRW_PAGED {}\n{}{}\n{code}",
+             #define CLRW_SITE_BITS {SITE_BITS}\n#define CLRW_LISTED {LISTED_ITEMS}\n#define CLRW_PAGED {}\n#define CLRW_SPARING {}\n{}{}\n{code}",
             control::positions(self.arguments.len()),
             if looks_up { self.slots.max(1) } else { 0 },
             self.arena_bytes,
             self.table.offset_words,
             u8::from(*self.request.backend == Backend::PagedLog),
+            self.request.sparing,
             probe_macros.or(check_macros).unwrap_or_default(),
             backend.replace("/* HOOKS */", &[include_str!("../device/hooks.cl"), shared].concat()),
         );
@@ -251,6 +260,8 @@ impl<'a> Lowerer<'a> {
             probed,
             statics,
             shadows: self.shadows,
+            stored,
+            has_structs: self.has_structs,
         })
     }
 

@@ -307,9 +307,11 @@ impl Lowerer<'_> {
         let site = self.site(hook);
         self.site(Hook::Fault { size: access.size, load });
         let mut test = format!("{check}({site}, {}, {})", access.at(), access.size);
-        if self.checks && access.alignment > 1 {
-            test +=
-                &format!(" && CLRW_ALIGNED({}, {}, {})", site + 1, access.at(), access.alignment);
+        // An access that would crash the device is suppressed like one outside its object.
+        let is_fatal = !self.request.target.is_cpu || (self.checks && access.alignment >= 16);
+        if access.alignment > 1 && (is_fatal || self.checks) {
+            let name = if is_fatal { "CLRW_ALIGNED" } else { "CLRW_NOTE_MISALIGNED" };
+            test += &format!(" && {name}({site}, {}, {})", access.at(), access.alignment);
         }
         (site, test)
     }
@@ -491,6 +493,9 @@ impl Lowerer<'_> {
         let access = self.access_to(&mut place);
         let (mut code, ty) = (std::mem::take(&mut place.setup), &place.ty);
         if let Some(access) = access {
+            if let Base::Object(object) = &place.base {
+                self.flows.store(object, ty);
+            }
             let name = self.temporary(ty);
             if reads {
                 let load = self.guarded_load(&place, &access, &name, false);
@@ -528,6 +533,7 @@ impl Lowerer<'_> {
         }
         code.push(change(&place.text));
         if let Some(shadow) = &variable.shadow {
+            self.flows.add(shadow, object.as_deref().unwrap_or(UNKNOWN));
             code.extend(
                 (!reads).then(|| format!("{shadow} = {}", object.as_deref().unwrap_or(UNKNOWN))),
             );

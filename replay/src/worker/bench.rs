@@ -46,6 +46,8 @@ pub struct Bench {
     pub statics_since: Option<usize>,
     /// False once the driver has crashed on an instrumented kernel.
     pub is_optimised: bool,
+    /// False once a log has shown that the plain kernel has no copies of its struct parameters.
+    pub copies_structs: bool,
     /// The control buffer, and its words.
     pub control: Option<(cl::Memory, usize)>,
     /// The last outputs, which those of the next run share if they are the same.
@@ -93,11 +95,12 @@ impl Bench {
             statics: None,
             statics_since: None,
             is_optimised: true,
+            copies_structs: true,
             budget: setup.budget.unwrap_or(if hung { HUNG_BUDGET } else { BUDGET }),
             origin: Origin::new(history.kernel(state.kernel)?, &seat, Rc::new(setup.edit.clone())),
             state: *state,
             command: command.id,
-            range: dispatch.range,
+            range: player.machine.fitted(&seat, dispatch)?,
             dispatch: dispatch.clone(),
             last: Vec::new(),
             control: None,
@@ -134,7 +137,7 @@ impl Bench {
 
     /// Whether the work-group size is one that nobody gave.
     pub fn is_inferred(&self) -> bool {
-        self.dispatch.range.local.is_none() && self.setup.local.is_none()
+        self.dispatch.range.local != self.range.local && self.setup.local.is_none()
     }
 
     pub fn variant(
@@ -171,6 +174,8 @@ impl Bench {
             local: range.local.filter(|_| is_uniform),
             wide_offsets,
             is_optimised: self.is_optimised,
+            sparing: self.setup.sparing,
+            copies_structs: self.copies_structs,
         };
         let variant = compiler.variant(machine, &self.seat, &self.origin, shape, backend)?;
         if self.statics.is_none()
@@ -259,7 +264,9 @@ impl Bench {
         self.inputs
             .iter_mut()
             .for_each(|own| own.is_spoiled = own.root.is_writable() || own.root.image.is_none());
-        self.seat.queue.run(kernel, &self.range).map_err(|error| {
+        let ran = self.seat.queue.run(kernel, &self.range);
+        machine.unbind(&self.dispatch)?;
+        ran.map_err(|error| {
             let most = kernel.group_limits(self.seat.device).map_or(u64::MAX, |limits| limits.0);
             match volume(self.range.local_size()) {
                 items if items > most && error.function == "clEnqueueNDRangeKernel" => self.origin.cannot(format!(

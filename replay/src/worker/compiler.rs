@@ -33,6 +33,8 @@ pub struct Shape {
     pub local: Option<[u64; 3]>,
     pub wide_offsets: bool,
     pub is_optimised: bool,
+    pub sparing: u8,
+    pub copies_structs: bool,
 }
 
 #[derive(Default)]
@@ -216,7 +218,8 @@ impl Compiler {
             (self.sources(machine.history, origin)?, devices::target(seat.device));
         target.macros = self.ask(machine, seat, &sources, None)?.1;
         cached(&mut self.variants, key, || {
-            let (kernel, Shape { local, wide_offsets, is_optimised }) = (&origin.name, shape);
+            let (kernel, Shape { local, wide_offsets, is_optimised, sparing, copies_structs }) =
+                (&origin.name, shape);
             machine.caller.doing(Activity::Other, format!("instrumenting `{kernel}`"));
             let request = instrument::Request {
                 sources: &sources,
@@ -225,6 +228,8 @@ impl Compiler {
                 local,
                 wide_offsets,
                 backend,
+                sparing,
+                copies_structs,
             };
             let instrumented = instrument::instrument(request).map_err(|error| match error {
                 instrument::Error::Question(problem) => Failure::Fatal(problem),

@@ -61,11 +61,22 @@ pub fn find() -> (DeviceListing, Vec<cl::Device>) {
     (listing, handles)
 }
 
-/// What the compiler of `device` assumes, but for its macros.
-pub fn target(device: cl::Device) -> Target {
+/// Those of a device's properties that clrewind looks at.
+pub fn properties(device: cl::Device) -> Properties {
     let property =
         |name| Property { name, value: Bytes(get_device_data(device, name).unwrap_or_default()) };
-    Target::new(&Properties { all: Target::PROPERTIES.map(property).into() })
+    let (texts, numbers) = Properties::SUMMARY;
+    let names = Target::PROPERTIES
+        .into_iter()
+        .chain(texts)
+        .chain(numbers)
+        .chain([CL_DEVICE_LINKER_AVAILABLE]);
+    Properties { all: names.map(property).collect() }
+}
+
+/// What the compiler of `device` assumes, but for its macros.
+pub fn target(device: cl::Device) -> Target {
+    Target::new(&properties(device))
 }
 
 pub struct Mapping {

@@ -5,6 +5,7 @@ use super::compiler::Compiler;
 use super::logbook::Logbook;
 use super::machine::Machine;
 use super::player::Player;
+use super::stride::Walk;
 use super::verdict::Trial;
 use super::{Failure, Result, changes, check, logger, search, verify};
 use crate::protocol::{Crashes, Job, Reply, Request, Setup, Timing};
@@ -23,11 +24,19 @@ pub struct Jobs<'a> {
     /// The dispatch whose inputs are on the device.
     bench: Option<Bench>,
     last_logs: Option<Trace>,
+    walk: Option<Walk<'a>>,
 }
 
 impl<'a> Jobs<'a> {
     pub fn new(machine: Machine<'a>, survey: Survey) -> Self {
-        Jobs { machine, survey, compiler: Compiler::default(), bench: None, last_logs: None }
+        Jobs {
+            machine,
+            survey,
+            compiler: Compiler::default(),
+            bench: None,
+            last_logs: None,
+            walk: None,
+        }
     }
 
     pub fn serve(&mut self, request: Request) -> Result<Reply> {
@@ -50,14 +59,26 @@ impl<'a> Jobs<'a> {
                 check::run((machine, &mut self.compiler, survey), &plan, report)
                     .map(|()| Reply::Done)
             }
-            Request::Rebuild { dispatch, memory, before, output } => {
+            Request::Rebuild { dispatch, memories, before, output } => {
                 let (mut player, command) =
                     Player::at(machine, survey.dispatch(DispatchId(dispatch))?)?;
                 if !before {
                     player.execute(&command)?;
                 }
-                std::fs::write(output, player.read(BufferId(memory))?)?;
+                let mut file = File::create(output)?;
+                for memory in memories {
+                    std::io::Write::write_all(&mut file, &player.read(BufferId(memory))?)?;
+                }
                 Ok(Reply::Done)
+            }
+            Request::Fitness => super::fitness::assess(machine).map(Reply::Fitness),
+            Request::Stride(mut stride) => {
+                let fresh = stride.plan.take().map(|plan| Walk::new(machine.history, survey, plan));
+                self.walk = fresh.or(self.walk.take());
+                self.walk
+                    .as_mut()
+                    .map_or(Ok(Vec::new()), |walk| walk.stride(machine, stride))
+                    .map(Reply::Turns)
             }
             Request::Devices | Request::Open { .. } => {
                 Err(Failure::Fatal("a trace is already open".into()))
@@ -89,11 +110,23 @@ impl<'a> Jobs<'a> {
         let mut trial = Trial { bench, machine, compiler, crashes, timing };
         match job {
             Job::Log(focus) => {
-                let mut book = Logbook::new(output, self.last_logs.take())?;
-                logger::log(&mut trial, &mut book, focus)?;
-                book.writer.flush()?;
+                let mut log = |trial: &mut Trial| {
+                    let mut book = Logbook::new(output, self.last_logs.take())?;
+                    logger::log(trial, &mut book, focus)?;
+                    Result::<_>::Ok(book.writer.flush().map(|()| book.may_share_structs)?)
+                };
+                // The plain kernel may suffer from a driver's fault that the copies hide.
+                for copies_structs in [false, true, true] {
+                    if !log(&mut trial)?
+                        || std::mem::replace(&mut trial.bench.copies_structs, copies_structs)
+                            == copies_structs
+                    {
+                        break;
+                    }
+                }
                 self.last_logs = Trace::open(output).ok();
             }
+            Job::Repeat => trial.timing.varies = trial.varies()?,
             Job::Search { query, samples } => {
                 let query = Query::from_file(&query)
                     .ok_or(std::io::Error::from(std::io::ErrorKind::InvalidData))?;

@@ -12,6 +12,8 @@ pub struct Logbook {
     pub writer: Writer,
     /// The file before this one, which may have the same buffers packed already.
     earlier: Option<Trace>,
+    /// Whether a log is not the plain run, of a kernel that has a struct parameter.
+    pub may_share_structs: bool,
 }
 
 /// The buffers and images behind the arguments, each with its object.
@@ -25,7 +27,11 @@ fn views<'t>(trial: &'t Trial, variant: &Variant) -> Vec<(ObjectId, &'t Memory)>
 impl Logbook {
     /// Starts a trace in the file at `path`, which an earlier try may have written to.
     pub fn new(path: &Path, earlier: Option<Trace>) -> Result<Logbook> {
-        Ok(Logbook { writer: Writer::create(std::fs::File::create(path)?)?, earlier })
+        Ok(Logbook {
+            writer: Writer::create(std::fs::File::create(path)?)?,
+            earlier,
+            may_share_structs: false,
+        })
     }
 
     /// Writes a trace that holds just one search.
@@ -61,6 +67,8 @@ impl Logbook {
         records: Vec<Records>,
         is_rationed: bool,
     ) -> Result<()> {
+        self.may_share_structs |=
+            verdict.outcome == Outcome::Mismatch && variant.instrumented.has_structs;
         let (storages, bindings) = self.store_memory(trial, variant, verdict)?;
         let (bench, table) = (&trial.bench, self.writer.store_record(&variant.instrumented.table)?);
         for Records { group, tiles, truncated } in records {

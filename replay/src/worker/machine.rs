@@ -1,14 +1,14 @@
 //! The driver's objects for a trace's objects, each made when it is first needed.
 
-use super::devices::Mapping;
+use super::devices::{self, Mapping};
 use super::relocate::{self, Relocator};
 use super::{Caller, Failure, Result, cl};
 use crate::protocol::Activity;
 use clrewind_format::history::History;
 use clrewind_format::*;
 use clrewind_instrument::Sources;
-use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_WRITE_ONLY};
-use rustc_hash::FxHashMap;
+use opencl_sys::*;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -30,6 +30,7 @@ pub struct Seat {
     pub device: cl::Device,
     pub queue: Rc<cl::Queue>,
     pub name: Rc<str>,
+    most_items: u64,
 }
 
 pub struct Machine<'a> {
@@ -49,6 +50,11 @@ pub struct Machine<'a> {
     current: Option<Rc<cl::Queue>>,
     /// By root, and then by object.
     memories: FxHashMap<BufferId, FxHashMap<BufferId, Rc<cl::Memory>>>,
+    /// The sub-buffers that start where this device allows none. Each is a buffer of its own, which has
+    /// its bytes only while a dispatch runs.
+    stand_ins: FxHashSet<BufferId>,
+    /// By kernel, whether any work-group size will do.
+    ungrouped: FxHashMap<KernelId, bool>,
     samplers: FxHashMap<SamplerId, Rc<cl::Sampler>>,
     programs: FxHashMap<BuildId, Result<Rc<cl::Program>, String>>,
     kernels: FxHashMap<(BuildId, &'a str), Rc<cl::Kernel>>,
@@ -69,6 +75,8 @@ impl<'a> Machine<'a> {
             mapping,
             headers,
             command: CommandId(0),
+            stand_ins: FxHashSet::default(),
+            ungrouped: FxHashMap::default(),
             relocator: Relocator::new(history),
             position,
             devices_used,
@@ -133,7 +141,16 @@ impl<'a> Machine<'a> {
                 [place.devices.iter().position(|&own| own == device).unwrap_or(0)]
             .clone();
             self.devices_used.insert(found.to_string());
-            self.seats.insert(id, Seat { place, device, queue, name: found.to_string().into() });
+            self.seats.insert(
+                id,
+                Seat {
+                    place,
+                    device,
+                    queue,
+                    name: found.to_string().into(),
+                    most_items: devices::number(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                },
+            );
         }
         let seat = self.seats[&id].clone();
         self.switch_to(&seat.queue)?;
@@ -160,6 +177,10 @@ impl<'a> Machine<'a> {
         let made_from = parent.map(|parent| self.memory(parent.id)).transpose()?;
         let memory = Rc::new(match (&recorded.image, made_from) {
             (Some(image), parent) => place.context.image(flags, image, parent.as_deref())?,
+            (None, Some(_)) if self.is_misaligned(recorded, &place) => {
+                self.stand_ins.insert(id);
+                place.context.buffer(0, recorded.size)?
+            }
             (None, Some(parent)) => parent.sub_buffer(flags, recorded.offset, recorded.size)?,
             (None, None) if recorded.address != 0 => {
                 let memory = place.context.allocation(recorded.size)?;
@@ -170,6 +191,63 @@ impl<'a> Machine<'a> {
         });
         self.memories.entry(recorded.root).or_default().insert(id, memory.clone());
         Ok(memory)
+    }
+
+    fn is_misaligned(&self, memory: &Memory, place: &Place) -> bool {
+        let bytes = |&device: &cl::Device| {
+            (devices::number(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8).max(1)
+        };
+        self.mapping.is_chosen()
+            && !place.devices.iter().all(|device| memory.offset.is_multiple_of(bytes(device)))
+    }
+
+    /// The object through which `region` is reached, and the region in it.
+    pub fn reachable(&mut self, region: &Region) -> Result<(Rc<cl::Memory>, Region)> {
+        let (memory, recorded, mut region) =
+            (self.memory(region.memory)?, self.history.memory(region.memory)?, *region);
+        if !self.stand_ins.contains(&region.memory) {
+            return Ok((memory, region));
+        }
+        region.origin[0] += recorded.offset;
+        Ok((self.memory(recorded.root)?, region))
+    }
+
+    /// Copies the bytes of a dispatch's stand-ins to them, or back from them.
+    fn lend(&mut self, dispatch: &Dispatch, is_back: bool) -> Result<()> {
+        for (_, id) in
+            dispatch.memories().take(if self.stand_ins.is_empty() { 0 } else { usize::MAX })
+        {
+            let recorded = self.history.memory(id)?;
+            if self.stand_ins.contains(&id) && (!is_back || recorded.is_writable()) {
+                let memory = self.memory(id)?;
+                let own = cl::Part { memory: &memory, region: recorded.whole(), pixel_bytes: None };
+                self.with_part(&own.region, |queue, root| {
+                    if is_back { queue.copy(own, root) } else { queue.copy(root, own) }
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Call after enqueueing a kernel that [`Self::bind`] has given the arguments of `dispatch`.
+    pub fn unbind(&mut self, dispatch: &Dispatch) -> Result<()> {
+        self.lend(dispatch, true)
+    }
+
+    /// The range of `dispatch`, with its work-group size left to the driver if this device has no such
+    /// groups and the kernel does not care.
+    pub fn fitted(&mut self, seat: &Seat, dispatch: &Dispatch) -> Result<NdRange> {
+        if volume(dispatch.range.local_size()) <= seat.most_items {
+            return Ok(dispatch.range);
+        }
+        let is_ungrouped = match self.ungrouped.get(&dispatch.kernel) {
+            Some(&known) => known,
+            None => {
+                super::fitness::is_ungrouped(self.history, self.history.kernel(dispatch.kernel)?)?
+            }
+        };
+        self.ungrouped.insert(dispatch.kernel, is_ungrouped);
+        Ok(NdRange { local: dispatch.range.local.filter(|_| !is_ungrouped), ..dispatch.range })
     }
 
     pub fn free(&mut self, root: BufferId) -> Result<()> {
@@ -237,7 +315,8 @@ impl<'a> Machine<'a> {
         transfer: impl FnOnce(&cl::Queue, cl::Part) -> Result<T, cl::Error>,
     ) -> Result<T> {
         self.history.locate(region)?;
-        let (recorded, memory) = (self.history.memory(region.memory)?, self.memory(region.memory)?);
+        let (recorded, (memory, region)) =
+            (self.history.memory(region.memory)?, self.reachable(region)?);
         let place = self.place(recorded.context)?;
         let queue = place
             .queues
@@ -249,7 +328,7 @@ impl<'a> Machine<'a> {
             queue,
             cl::Part {
                 memory: &memory,
-                region: *region,
+                region,
                 pixel_bytes: recorded.image.map(|image| image.pixel_bytes),
             },
         )?)
@@ -385,7 +464,7 @@ impl<'a> Machine<'a> {
                 }
             }
         }
-        Ok(())
+        self.lend(dispatch, false)
     }
 }
 

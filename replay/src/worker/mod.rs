@@ -7,6 +7,7 @@ mod cl;
 mod compare;
 mod compiler;
 mod devices;
+mod fitness;
 mod jobs;
 mod logbook;
 mod logger;
@@ -15,6 +16,7 @@ mod player;
 mod relocate;
 mod search;
 mod statics;
+mod stride;
 mod verdict;
 mod verify;
 

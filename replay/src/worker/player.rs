@@ -3,12 +3,13 @@
 //! Stored bytes are uploaded only when a command needs them. So a replay can start at any command,
 //! and one that can't run spoils nothing but what it would have written.
 
-use super::machine::Machine;
-use super::{Failure, Result};
-use crate::protocol::{Activity, Progress, Reply};
+use super::machine::{Machine, Seat};
+use super::{Failure, Result, cl};
+use crate::protocol::{self, Activity, Reply};
 use clrewind_format::history::{Contents, DispatchState};
 use clrewind_format::*;
 use rustc_hash::FxHashSet;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// At most this many dispatches are queued at once.
@@ -31,7 +32,52 @@ pub struct Player<'m, 'a> {
     reported: Instant,
 }
 
+/// How far a player has got, while it is not at work.
+pub struct Progress(Contents, FxHashSet<BufferId>);
+
 impl<'m, 'a> Player<'m, 'a> {
+    pub fn resume(machine: &'m mut Machine<'a>, progress: Option<Progress>) -> Self {
+        let (contents, current) = progress.map(|own| (own.0, own.1)).unwrap_or_default();
+        Player { contents, current, ..Player::new(machine, 0) }
+    }
+
+    pub fn suspend(self) -> Progress {
+        Progress(self.contents, self.current)
+    }
+
+    /// Runs a dispatch to its end, and returns its seconds.
+    pub fn time(&mut self, command: &Command) -> Result<f64> {
+        let Op::Dispatch(dispatch) = &command.op else { return Ok(0.0) };
+        let (seat, kernel, range) = self.prepare(command.queue, dispatch)?;
+        let (name, position) =
+            (&self.machine.history.kernel(dispatch.kernel)?.name, self.machine.position);
+        let running = Activity::Running { dispatch: dispatch.id.0, position };
+        self.machine.caller.doing(running, format!("running dispatch {} (`{name}`)", dispatch.id));
+        let seconds = seat.queue.run(&kernel, &range)?;
+        self.machine.unbind(dispatch).map(|()| seconds)
+    }
+
+    /// Makes `bytes` from another device the results in `region`.
+    pub fn take_over(&mut self, region: &Region, bytes: &[u8]) -> Result<()> {
+        self.load_target(region)?;
+        self.machine.write(region, |own| {
+            own.copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    fn prepare(
+        &mut self,
+        queue: QueueId,
+        dispatch: &Dispatch,
+    ) -> Result<(Seat, Rc<cl::Kernel>, NdRange)> {
+        let seat = self.machine.seat(queue)?;
+        self.load_inputs(dispatch)?;
+        let (kernel, range) =
+            (self.machine.kernel(dispatch.kernel)?, self.machine.fitted(&seat, dispatch)?);
+        self.machine.bind(&kernel, dispatch).map(|()| (seat, kernel, range))
+    }
+
     pub fn new(machine: &'m mut Machine<'a>, total: usize) -> Self {
         let (contents, current) = Default::default();
         Player {
@@ -116,7 +162,7 @@ impl<'m, 'a> Player<'m, 'a> {
     }
 
     /// Notes that the device lacks what `command` writes.
-    fn skip(&mut self, command: &Command) -> Result<()> {
+    pub fn skip(&mut self, command: &Command) -> Result<()> {
         if !self.current.is_empty() {
             self.machine
                 .history
@@ -208,12 +254,10 @@ impl<'m, 'a> Player<'m, 'a> {
             Op::Copy { from, to } => {
                 self.load(from.memory)?;
                 self.load_target(to)?;
-                let (memory, pixel_bytes) = (
-                    self.machine.memory(from.memory)?,
-                    history.memory(from.memory)?.image.map(|image| image.pixel_bytes),
-                );
+                let (memory, region) = self.machine.reachable(from)?;
+                let pixel_bytes = history.memory(from.memory)?.image.map(|image| image.pixel_bytes);
                 self.machine.with_part(to, |queue, to| {
-                    queue.copy(super::cl::Part { memory: &memory, region: *from, pixel_bytes }, to)
+                    queue.copy(cl::Part { memory: &memory, region, pixel_bytes }, to)
                 })
             }
             Op::Dispatch(dispatch) => self.dispatch(command.queue, dispatch),
@@ -233,10 +277,7 @@ impl<'m, 'a> Player<'m, 'a> {
     }
 
     fn dispatch(&mut self, queue: QueueId, dispatch: &Dispatch) -> Result<()> {
-        let seat = self.machine.seat(queue)?;
-        self.load_inputs(dispatch)?;
-        let kernel = self.machine.kernel(dispatch.kernel)?;
-        self.machine.bind(&kernel, dispatch)?;
+        let (seat, kernel, range) = self.prepare(queue, dispatch)?;
         let (position, careful) = (self.machine.position, self.careful);
         if careful
             || (self.launched < QUEUE_DEPTH || self.launched.is_multiple_of(QUEUE_DEPTH / 8))
@@ -244,7 +285,7 @@ impl<'m, 'a> Player<'m, 'a> {
         {
             self.machine.finish()?;
             let name = &self.machine.history.kernel(dispatch.kernel)?.name;
-            self.machine.caller.send(&Reply::Progress(Progress {
+            self.machine.caller.send(&Reply::Progress(protocol::Progress {
                 text: if careful {
                     format!("running dispatch {} (`{name}`)", dispatch.id)
                 } else {
@@ -259,7 +300,8 @@ impl<'m, 'a> Player<'m, 'a> {
             }));
             self.reported = Instant::now();
         }
-        seat.queue.launch(&kernel, &dispatch.range)?;
+        seat.queue.launch(&kernel, &range)?;
+        self.machine.unbind(dispatch)?;
         self.launched += 1;
         if careful || self.launched.is_multiple_of(QUEUE_DEPTH) {
             self.machine.finish()?;

@@ -4,7 +4,7 @@ use super::verdict::{Trial, Verdict};
 use super::{Failure, Result};
 use clrewind_format::log::*;
 use clrewind_format::volume;
-use clrewind_instrument::control::{Probing, Tracking};
+use clrewind_instrument::control::{Pathfinding, Probing, Tracking};
 use clrewind_instrument::{Backend, Probe, Probed};
 use std::fs::File;
 use std::io::Write;
@@ -17,6 +17,7 @@ const RUN_BYTES: u64 = 1 << 30;
 pub fn search(trial: &mut Trial, query: Query, files: Option<[File; 2]>) -> Result<Search> {
     let (hits, subject, verdict) = match query.clone() {
         Query::Writers { argument, span } => writers(trial, argument as usize, span)?,
+        Query::Paths => paths(trial)?,
         Query::Findings { .. } => {
             return Err(Failure::Fatal("a check needs the earlier dispatches".into()));
         }
@@ -38,6 +39,28 @@ pub fn search(trial: &mut Trial, query: Query, files: Option<[File; 2]>) -> Resu
 }
 
 type Found = (Hits, Option<Subject>, Verdict);
+
+fn paths(trial: &mut Trial) -> Result<Found> {
+    let variant = trial.bench.variant(trial.machine, trial.compiler, &Backend::Paths)?;
+    let mut run = Pathfinding::new(
+        trial.bench.header(trial.machine.history)?,
+        volume(trial.bench.range.global),
+    );
+    trial.run(
+        &variant,
+        &mut run.header,
+        format!("following the branches of dispatch {}", trial.bench.state.id),
+    )?;
+    let (count, items) = run.digests();
+    // No value of this run is shown, so it is not worth a plain one.
+    let verdict = Verdict {
+        outcome: Outcome::Identical,
+        remarks: Vec::new(),
+        first_fault: None,
+        outputs: Vec::new(),
+    };
+    Ok((Hits { count, items, ..Hits::default() }, None, verdict))
+}
 
 fn writers(trial: &mut Trial, argument: usize, span: Span) -> Result<Found> {
     let variant = trial.bench.variant(trial.machine, trial.compiler, &Backend::Writers)?;

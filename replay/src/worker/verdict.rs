@@ -104,6 +104,17 @@ impl Trial<'_, '_> {
         self.bench.outputs(self.machine)
     }
 
+    /// Whether plain runs differ from each other. Those that follow the first take only a moment.
+    pub fn varies(&mut self) -> Result<bool> {
+        let (first, started) = (self.run_plain(Activity::Comparing)?, std::time::Instant::now());
+        for _ in (0..500).take_while(|&round| round == 0 || started.elapsed().as_millis() < 250) {
+            if self.run_plain(Activity::Comparing)? != first {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The results of the kernel as it was recorded, or why there are none.
     pub fn run_original(&mut self) -> Result<Result<Outputs, String>> {
         if let Some(ending) = &self.crashes.original {

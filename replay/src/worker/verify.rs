@@ -11,6 +11,7 @@ use super::{Failure, Result};
 use crate::protocol::{Activity, Mismatch, Plan, Report};
 use clrewind_format::history::Survey;
 use clrewind_format::*;
+use clrewind_instrument::Typist;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -46,8 +47,9 @@ struct Verifier<'a> {
     report: Report,
     differences: BTreeMap<Check, Difference<'a>>,
     kept_bytes: usize,
-    /// For a kernel's argument, which bytes of an element mean anything.
-    masks: FxHashMap<(KernelId, usize), Vec<bool>>,
+    typist: Typist,
+    /// The last dispatch whose results are known to agree.
+    agreed: Option<u64>,
     /// For each root, the last dispatch that could write it, its kernel, and which argument it was.
     writers: FxHashMap<BufferId, (DispatchId, KernelId, usize)>,
 }
@@ -68,9 +70,18 @@ pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Repo
         span.start = later.filter_map(|other| other.since).fold(span.start, usize::min);
     }
     span.end = span.end.min(plan.stop_at);
-    let (report, differences, writers, masks) = Default::default();
-    let mut verifier =
-        Verifier { plan, span, counted_from, report, differences, kept_bytes: 0, masks, writers };
+    let (report, differences, writers, typist) = Default::default();
+    let mut verifier = Verifier {
+        plan,
+        span,
+        counted_from,
+        report,
+        differences,
+        kept_bytes: 0,
+        typist,
+        agreed: None,
+        writers,
+    };
     let chosen = |state: &&history::DispatchState| {
         plan.dispatch.is_none_or(|id| id == state.id.0) && state.position < plan.stop_at
     };
@@ -101,7 +112,12 @@ pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Repo
     let mut report = verifier.report;
     for difference in verifier.differences.into_values() {
         match difference {
-            Difference { varies: true, .. } => report.outcomes.nondeterministic += 1,
+            Difference { varies: true, mismatch, .. } => {
+                report.outcomes.nondeterministic += 1;
+                report
+                    .varying
+                    .extend(mismatch.dispatch.filter(|id| report.varying.last() != Some(id)));
+            }
             Difference { is_unwritten: true, .. } => report.outcomes.unwritten += 1,
             _ => report.mismatches.push(difference.mismatch),
         }
@@ -320,7 +336,10 @@ impl<'a> Verifier<'a> {
         let is_same = player.machine.read(region, |bytes| -> Result<bool> {
             let is_same = compare::matches(recorded, bytes);
             match (pass, self.differences.get_mut(&check)) {
-                (Pass::First, _) if is_same => self.report.outcomes.identical += 1,
+                (Pass::First, _) if is_same => {
+                    self.report.outcomes.identical += 1;
+                    self.agree(root.id);
+                }
                 (Pass::First, _) => {
                     self.note_difference(history, command, check, region, recorded, bytes)?
                 }
@@ -338,6 +357,10 @@ impl<'a> Verifier<'a> {
         if is_same { Ok(()) } else { adopt(player) }
     }
 
+    fn agree(&mut self, root: BufferId) {
+        self.agreed = self.agreed.max(self.writers.get(&root).map(|writer| writer.0.0));
+    }
+
     fn note_difference(
         &mut self,
         history: &history::History,
@@ -349,24 +372,31 @@ impl<'a> Verifier<'a> {
     ) -> Result<()> {
         let (hashes, writer) =
             (hashes(bytes), self.writers.get(&history.root(region.memory)?.id).copied());
+        let memory = history.memory(region.memory)?;
+        let (kernel, index) = writer.map_or((KernelId(0), 0), |own| (own.1, own.2));
+        let (elements, mut differing) =
+            (self.typist.elements(history, (kernel, index), memory), None);
         let offset = match recorded.is_kept() {
             true => {
-                let mut mask = Vec::new();
-                if let Some((_, kernel, index)) = writer.filter(|_| region.extent[1..] == [1, 1]) {
-                    mask.clone_from(
-                        self.masks
-                            .entry((kernel, index))
-                            .or_insert_with(|| compare::argument_mask(history, kernel, index)),
-                    );
-                }
-                let turn = (region.origin[0] as usize).checked_rem(mask.len()).unwrap_or(0);
-                mask.rotate_left(turn);
-                let found = compare::first_difference(&history.trace.read(recorded)?, bytes, &mask);
-                if found.is_none() {
-                    self.report.outcomes.unwritten += 1;
+                let (theirs, start) = (
+                    history.trace.read(recorded)?,
+                    history.locate(region)?.1.span().start - memory.offset,
+                );
+                let (found, noise) =
+                    elements.compare((index, start), [&theirs, bytes], self.plan.tolerance);
+                let named = writer
+                    .filter(|_| noise.count > 0)
+                    .map(|own| (own.0.0, elements.name().to_owned(), noise));
+                self.report.noise.extend(named);
+                let Some(found) = found else {
+                    self.report.outcomes.unwritten += u64::from(noise.count == 0);
+                    self.agree(memory.root);
                     return Ok(());
-                }
-                found
+                };
+                let first = found.span.start * memory.image.map_or(1, |image| image.pixel_bytes);
+                let first = first.saturating_sub(start) as usize;
+                differing = Some(found);
+                theirs.iter().zip(bytes).skip(first).position(|(a, b)| a != b).map(|at| first + at)
             }
             false => hashes
                 .iter()
@@ -378,6 +408,13 @@ impl<'a> Verifier<'a> {
             kind: "data".into(),
             call: Some(command.call.0),
             offset: offset.map(|at| at as u64),
+            since_dispatch: self
+                .agreed
+                .and_then(|agreed| Some(agreed.min(writer?.0.0.checked_sub(1)?))),
+            may_be_noise: !recorded.is_kept()
+                && !self.plan.tolerance.is_exact
+                && elements.has_floats(),
+            differing,
             ..Mismatch::default()
         };
         let mut subject = format!("buffer {}", region.memory);

@@ -79,8 +79,8 @@ pub fn describe(
         )
     };
     let (mut notes, mut other) = (Vec::new(), None);
-    let (message, does) = match (kind, noted.alignment()) {
-        (FindingKind::OutOfBounds, _) if noted.is_read_only() => (
+    let (message, does) = match kind {
+        FindingKind::OutOfBounds if noted.is_read_only() => (
             format!(
                 "a store to {}, and the host made `{}` with CL_MEM_READ_ONLY",
                 place(),
@@ -88,18 +88,11 @@ pub fn describe(
             ),
             "makes it".into(),
         ),
-        (FindingKind::OutOfBounds, Some(alignment)) => (
-            format!(
-                "an access at byte {offset} of `{}` is misaligned: its type needs a multiple of {alignment}",
-                table[object].name
-            ),
-            "makes it".into(),
-        ),
-        (FindingKind::OutOfBounds, None) => {
+        FindingKind::OutOfBounds => {
             let load = matches!(table[access.site].hook, Hook::Fault { load: true, .. });
             (table.describe_outside(pointer, size(), load, extent), "makes it".into())
         }
-        (FindingKind::DataRace, _) => {
+        FindingKind::DataRace => {
             if let Some(Extent::Bytes(bytes)) = extent {
                 let space = if table[object].space == Space::Local { "local" } else { "global" };
                 notes.push(format!("`{}` has {bytes} bytes of {space} memory", table[object].name));
@@ -118,10 +111,10 @@ pub fn describe(
             });
             (format!("two work-items race on {}", place()), verb(access))
         }
-        (FindingKind::BarrierDivergence, _) => {
+        FindingKind::BarrierDivergence => {
             ("only part of a work-group reaches this barrier".into(), "reaches it".into())
         }
-        (FindingKind::Uninitialized, _) => {
+        FindingKind::Uninitialized => {
             notes = effect("the result has an effect");
             let value = match noted.source() {
                 Source::Private => "a private value that was never initialised",

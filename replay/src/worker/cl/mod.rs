@@ -21,9 +21,22 @@ pub struct Error {
 
 type Result<T> = std::result::Result<T, Error>;
 
+const NVIDIA_FAULT: i32 = -9999;
+
 fn check(function: &'static str, status: Option<i32>) -> Result<()> {
     match status.unwrap_or(CL_INVALID_OPERATION) {
         0 => Ok(()),
+        // A GPU reports a kernel's crash at the next wait, and then refuses everything.
+        status @ (NVIDIA_FAULT
+        | CL_OUT_OF_RESOURCES
+        | CL_INVALID_COMMAND_QUEUE
+        | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+            if ["clFinish", "clWaitForEvents"].contains(&function)
+                || [NVIDIA_FAULT, CL_INVALID_COMMAND_QUEUE].contains(&status) =>
+        {
+            eprintln!("{}", Error { function, status });
+            crate::unix::exit_lost()
+        }
         status => Err(Error { function, status }),
     }
 }

@@ -1,0 +1,180 @@
+//! One trace on two devices.
+
+use super::{Diff, Difference, Report};
+use crate::Result;
+use clrewind_format::{BuildId, DispatchId};
+use clrewind_instrument::Differing;
+use clrewind_replay::{DeviceChoice, Fitness, Lockstep, Replayer, Turn};
+use std::collections::BTreeMap;
+
+/// The differences of this many kernels are followed to their statement.
+const EXAMINED_KERNELS: usize = 8;
+
+/// What one kernel's dispatches have shown.
+#[derive(Default)]
+struct Seen {
+    /// Its first difference, and for one in its results those and the longer side's seconds.
+    first: Option<(Difference, Option<(Differing, f64)>)>,
+    /// Of the dispatches that differ only within the tolerance, the first, and the worst with its error.
+    noisy: Option<(u64, u64, f64)>,
+    seconds: [Vec<f64>; 2],
+}
+
+/// What differs between the two sides of a turn, or why they can't be compared.
+fn judge(
+    [a, b]: &[Turn; 2],
+    devices: &[Fitness; 2],
+    kernel: Option<&str>,
+) -> Result<Option<Difference>, String> {
+    let new = |kind: &str, message| Difference::new(kind, (a.dispatch, kernel), message);
+    for (turn, device) in [a, b].into_iter().zip(devices) {
+        let lack = device
+            .lacks
+            .iter()
+            .find(|lack| turn.dispatch.is_some_and(|id| lack.dispatches.contains(&id)));
+        match (&turn.trouble, lack) {
+            (Some(own), Some(lack)) if own.kind != "crash" && own.kind != "hang" => {
+                return Err(format!("{} lacks {}", device.name, lack.what));
+            }
+            (Some(own), _) if own.kind == "skipped" => return Err(own.message.clone()),
+            _ => {}
+        }
+    }
+    Ok(match (&a.trouble, &b.trouble) {
+        (Some(x), Some(y)) if (&x.kind, &x.code) == (&y.kind, &y.code) => {
+            return Err(format!("it fails on both sides: {}", x.message));
+        }
+        (Some(x), Some(y)) => {
+            Some(new(&y.kind, format!("on A, {}; on B, {}", x.message, y.message)))
+        }
+        (Some(own), None) => Some(new(&own.kind, format!("only on A, {}", own.message))),
+        (None, Some(own)) => Some(new(&own.kind, format!("only on B, {}", own.message))),
+        _ => b
+            .differing
+            .first()
+            .map(|found| new("result", found.to_string()).in_elements(found))
+            .or_else(|| {
+                let lines = |own: &'_ Turn| {
+                    Vec::from_iter(own.printed.lines().map(str::to_owned).chain([String::new()]))
+                };
+                let (x, y) = lines(a).into_iter().zip(lines(b)).find(|(x, y)| x != y)?;
+                Some(new("printf", format!("its output differs, first in `{x}` against `{y}`")))
+            }),
+    })
+}
+
+impl Diff<'_> {
+    /// Runs each dispatch on both devices from the same inputs. None stands for the recorded device.
+    pub fn between(&self, choices: [Option<&DeviceChoice>; 2]) -> Result<Report> {
+        let [mut leader, mut follower] = choices.map(|device| self.lab.replayer(device));
+        let mut found = Replayer::fitnesses(&mut [&mut leader, &mut follower]);
+        let devices = [found.remove(0)?, found.remove(0)?];
+        devices.iter().for_each(self.announce);
+        self.in_lockstep(choices, [leader, follower], &devices)
+    }
+
+    pub(super) fn in_lockstep(
+        &self,
+        choices: [Option<&DeviceChoice>; 2],
+        [mut leader, mut follower]: [Replayer; 2],
+        devices: &[Fitness; 2],
+    ) -> Result<Report> {
+        let (mut report, mut kernels) =
+            (Report::new(devices.each_ref()), BTreeMap::<(BuildId, &str), Seen>::new());
+        let position = |id: &DispatchId| self.survey.dispatch(*id).map(|own| own.position);
+        let chosen =
+            self.chosen.as_ref().map(|all| all.iter().map(position).collect()).transpose()?;
+        let plan = Lockstep { tolerance: self.tolerance, chosen, ..Lockstep::default() };
+        let mut last = None;
+        plan.run((self.history, self.survey), [&mut leader, &mut follower], |turns| {
+            let (dispatch, kernel) =
+                (turns[0].dispatch, turns[0].dispatch.and_then(|id| self.kernel(id)));
+            let verdict = judge(&turns, devices, kernel.map(|own| own.name.as_str()));
+            let Some((dispatch, kernel)) = dispatch.zip(kernel) else {
+                return verdict.into_iter().flatten().for_each(|own| report.add(own));
+            };
+            let (seen, difference) = match verdict {
+                Ok(difference) => {
+                    (kernels.entry((kernel.build, &kernel.name)).or_default(), difference)
+                }
+                Err(reason) if reason.is_empty() => return,
+                Err(reason) => {
+                    report.skipped.entry(reason).or_default().insert(dispatch);
+                    return;
+                }
+            };
+            report.compared += 1;
+            if turns[0]
+                .trouble
+                .as_ref()
+                .is_some_and(|own| own.kind == "crash" || own.kind == "hang")
+            {
+                report.remarks.push(format!(
+                    "nothing after dispatch {dispatch} is compared, since A gives it no results"
+                ));
+            }
+            turns[1]
+                .noise
+                .iter()
+                .for_each(|(arg, noise)| report.tolerate(&kernel.name, arg, *noise));
+            match (
+                difference,
+                &mut seen.first,
+                turns[1].noise.iter().map(|own| own.1.absolute).reduce(f64::max),
+            ) {
+                (Some(_), Some(first), _) => first.0.dispatches += 1,
+                (Some(own), first, _) => {
+                    let elements =
+                        turns[1].differing.first().filter(|_| own.kind == "result").cloned();
+                    *first = Some((
+                        Difference { since_dispatch: last, ..own },
+                        elements.zip(Some(turns[0].seconds.max(turns[1].seconds))),
+                    ));
+                }
+                (None, _, error) => {
+                    last = Some(dispatch);
+                    seen.seconds
+                        .iter_mut()
+                        .zip(&turns)
+                        .for_each(|(all, turn)| all.push(turn.seconds));
+                    if let Some(error) = error {
+                        let noisy = seen.noisy.get_or_insert((dispatch, dispatch, error));
+                        *noisy =
+                            if error > 4.0 * noisy.2 { (noisy.0, dispatch, error) } else { *noisy };
+                    }
+                }
+            }
+        })?;
+        drop(follower);
+        let mut kernels = Vec::from_iter(kernels);
+        kernels.sort_by_key(|own| own.1.first.as_ref().map(|first| first.0.dispatch));
+        for ((_, name), Seen { first, noisy, seconds }) in kernels {
+            report.time(name, seconds);
+            let is_deep = !self.is_brief && report.differences.len() < EXAMINED_KERNELS;
+            let before = first.as_ref().and_then(|own| own.0.dispatch).unwrap_or(u64::MAX);
+            let mut noisy = Vec::from_iter(
+                noisy.into_iter().flat_map(|own| [own.0, own.1]).filter(|&id| id < before),
+            );
+            noisy.dedup();
+            for dispatch in noisy.into_iter().filter(|_| !self.is_brief) {
+                match self.changed_branch(choices, &mut leader, DispatchId(dispatch)) {
+                    Ok(found) => found.into_iter().for_each(|own| report.add(own)),
+                    Err(error) => report.remarks.push(format!(
+                        "the branches of dispatch {dispatch} are not compared: {error}"
+                    )),
+                }
+            }
+            if let Some((mut difference, elements)) = first {
+                let examined = elements
+                    .map(|own| self.examine(choices, &mut leader, &mut difference, own, is_deep));
+                difference.notes.extend(
+                    examined
+                        .and_then(Result::err)
+                        .map(|error| format!("it can't be followed further: {error}")),
+                );
+                report.add(difference);
+            }
+        }
+        Ok(report)
+    }
+}
