@@ -4,6 +4,9 @@
 #[allow(dead_code)]
 #[path = "../tests/e2e/scratch.rs"]
 mod scratch;
+#[allow(dead_code)]
+#[path = "../tests/e2e/hostile.rs"]
+mod hostile;
 
 use clrewind_debug::{Direction, Motion, StepIndex};
 use clrewind_format::{Call, Returned, Trace, Writer};
@@ -83,7 +86,7 @@ fn seeking(criterion: &mut Criterion) {
     scratch.record(&[&scratch.compile("tests/workloads/matmul.c")]).exits(0);
     scratch.run("log", &[]).exits(0);
     let trace = scratch.trace();
-    let open = || scratch::stored_session(&trace, [100, 0, 0]);
+    let open = || hostile::stored_session(&trace, [100, 0, 0]);
     let (mut session, mut group, mut seed) =
         (open(), criterion.benchmark_group("matmul 512"), 0u64);
     group.bench_function("open the log", |bencher| bencher.iter(open));

@@ -5,6 +5,9 @@
 #[allow(dead_code)]
 #[path = "../tests/e2e/scratch.rs"]
 mod scratch;
+#[allow(dead_code)]
+#[path = "../tests/e2e/hostile.rs"]
+mod hostile;
 
 use clrewind_debug::Console;
 use scratch::{CLREWIND, Done, FFMPEG, PYTHON, Scratch, TRACE, own};
@@ -288,7 +291,7 @@ fn browse(scratch: &Scratch, name: &str, item: [u64; 3], looks: [&str; 2]) {
 
     let trace = scratch.trace();
     let (mut console, mut rng) =
-        (Console::new(scratch::stored_session(&trace, item)), fastrand::Rng::with_seed(1));
+        (Console::new(hostile::stored_session(&trace, item)), fastrand::Rng::with_seed(1));
     let (steps, mut times) = (console.session.steps().unwrap(), [const { Vec::new() }; 5]);
     for _ in 0..2000 {
         let goto = format!("goto {}", rng.u64(steps / 100..steps - steps / 100));

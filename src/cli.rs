@@ -50,6 +50,14 @@ pub enum Command {
     Check(commands::check::Options),
     /// Find where two drivers, or two recordings, part
     Diff(commands::diff::Options),
+    /// Write a small trace of one dispatch, a range or a failing build, for a bug report
+    Extract(commands::extract::Options),
+    /// Write a C program that reproduces a dispatch or a failing build without clrewind
+    Export(commands::export::Options),
+    /// Shrink a dispatch's source, range, data and options while its failure stays
+    Reduce(commands::extract::Options),
+    /// Check that every byte of a trace is intact
+    Verify(commands::verify::Options),
 }
 
 /// Which dispatch a command is about.

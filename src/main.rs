@@ -11,6 +11,7 @@ mod logs;
 mod opened;
 mod output;
 mod pixels;
+mod report;
 mod suite;
 mod timeline;
 mod trust;
@@ -43,6 +44,10 @@ fn run() -> anyhow::Result<u8> {
         Command::Probe(args) => commands::probe::run(args),
         Command::Check(args) => commands::check::run(args),
         Command::Diff(args) => commands::diff::run(args),
+        Command::Extract(args) => commands::extract::run(args, false),
+        Command::Export(args) => commands::export::run(args),
+        Command::Reduce(args) => commands::extract::run(args, true),
+        Command::Verify(args) => commands::verify::run(args),
     }
 }
 

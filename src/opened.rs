@@ -1,7 +1,7 @@
 //! A trace that a command has opened: picking a dispatch in it, and getting it run.
 
 use crate::cli::{Where, Which};
-use crate::output::{Meter, quoted};
+use crate::output::{Meter, quoted, tell};
 use crate::{folders, trust};
 use anyhow::{Context, Result, bail};
 use clrewind_analyze::Lab;
@@ -51,7 +51,16 @@ impl Opened {
 
     /// `timeout` is in seconds.
     pub fn lab(&self, timeout: Option<u64>, meter: &Meter) -> Result<Lab> {
-        let mut variables = Notes::read(&self.trace)?.run.driver_variables;
+        let mut notes = Notes::read(&self.trace)?;
+        let dropped = Vec::from_iter(notes.confine());
+        let (mut variables, is_confined) =
+            (notes.run.driver_variables, !dropped.is_empty() && !trust::is_local(&self.trace));
+        if is_confined {
+            tell(format_args!(
+                "note: the trace was not recorded here, so these build options are left out: {}",
+                dropped.join(" ")
+            ));
+        }
         if variables.iter().all(|variable| std::env::var_os(&variable.name).is_some())
             || !trust::is_local(&self.trace)
         {
@@ -62,8 +71,17 @@ impl Opened {
         let (worker, timeout, meter) =
             (std::env::current_exe()?, timeout.map(Duration::from_secs), meter.clone());
         let (trace, interrupt) = (self.path.clone(), self.interrupt.clone());
-        let settings =
-            Settings { worker, trace, device: None, variables, headers, timeout, interrupt };
+        let settings = Settings {
+            worker,
+            trace,
+            device: None,
+            variables,
+            headers,
+            cache: None,
+            is_confined,
+            timeout,
+            interrupt,
+        };
         Ok(Lab { settings, progress: Rc::new(move |progress| meter.show(progress)) })
     }
 }

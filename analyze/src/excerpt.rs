@@ -30,7 +30,7 @@ pub(crate) struct Program {
 #[derive(Clone, Default)]
 pub(crate) struct Data {
     pub bytes: Vec<u8>,
-    /// Those that nothing has written. They are zero, and are not stored.
+    /// Those that nothing has written. They are stored, as a snapshot, only if some are not zero.
     pub unwritten: Vec<Range<u64>>,
 }
 
@@ -127,7 +127,7 @@ impl Excerpt {
         while let Some(memory) = next.filter(|own| !self.memories.contains_key(&own.id)) {
             self.add_context(history, memory.context)?;
             self.memories.insert(memory.id, *memory);
-            next = history.memory(memory.parent).ok();
+            next = history.memory(memory.parent).ok().or(Some(history.memory(memory.root)?));
         }
         Ok(())
     }
@@ -297,6 +297,52 @@ impl Excerpt {
         })
     }
 
+    pub(crate) fn dispatches_mut(&mut self) -> impl Iterator<Item = &mut Dispatch> {
+        self.steps.iter_mut().filter_map(|own| {
+            if let Op::Dispatch(dispatch) = &mut own.command.op { Some(dispatch) } else { None }
+        })
+    }
+
+    /// The names of the kernels that come from one build.
+    pub(crate) fn kernels_of(&self, build: BuildId) -> Vec<String> {
+        self.kernels.values().filter(|own| own.build == build).map(|own| own.name.clone()).collect()
+    }
+
+    /// The builds that no other is linked from.
+    pub(crate) fn final_builds(&self) -> Vec<BuildId> {
+        let is_part = |id: &BuildId| {
+            self.programs
+                .values()
+                .any(|own| matches!(&own.build.code, Code::Link(inputs) if inputs.contains(id)))
+        };
+        self.programs.keys().copied().filter(|id| !is_part(id)).collect()
+    }
+
+    /// The device that a build is for, as a compiler sees it.
+    pub(crate) fn target(&self, build: BuildId) -> clrewind_instrument::Target {
+        let device =
+            self.programs[&build].build.devices.first().and_then(|id| self.devices.get(id));
+        clrewind_instrument::Target::new(
+            &device.map(|own| own.properties.clone()).unwrap_or_default(),
+        )
+    }
+
+    /// Gives a build one text that includes nothing, in place of what it had.
+    pub(crate) fn set_source(&mut self, build: BuildId, text: &str) {
+        self.programs.entry(build).and_modify(|own| {
+            own.files = vec![Text { bytes: text.as_bytes().into(), ..Text::default() }];
+            own.build.code = Code::Source(Source { files: Vec::new() });
+            own.built.iter_mut().for_each(|built| built.1.clear());
+        });
+    }
+
+    /// Writes it to a file that goes when it is dropped.
+    pub(crate) fn to_scratch(&self) -> Result<tempfile::NamedTempFile> {
+        let file = tempfile::Builder::new().suffix(".cltrace").tempfile()?;
+        self.write(file.reopen()?)?;
+        Ok(file)
+    }
+
     fn write_notes(&self, writer: &mut Writer) -> Result<()> {
         let systems = self
             .platforms
@@ -378,7 +424,7 @@ impl Excerpt {
                 start = gap.end;
             }
         }
-        let mut calls = 0..;
+        let (mut calls, mut met) = (0.., BTreeSet::new());
         for step in &self.steps {
             step.call.iter().try_for_each(|call| {
                 writer.push(&Call { stack: StackId(0), process: 0, thread: 0, ..call.clone() })
@@ -393,6 +439,29 @@ impl Excerpt {
                 _ => {}
             }
             writer.push(&command)?;
+            let used = if let Op::Dispatch(own) = &command.op {
+                Vec::from_iter(own.memories())
+            } else {
+                Vec::new()
+            };
+            for root in used
+                .iter()
+                .map(|own| &self.memories[&self.memories[&own.1].root])
+                .filter(|root| met.insert(root.id))
+            {
+                let Data { bytes, unwritten } = &self.inputs[&root.id];
+                if unwritten.iter().any(|run| {
+                    bytes[run.start as usize..run.end as usize].iter().any(|&byte| byte != 0)
+                }) {
+                    let data = Some(writer.store(bytes)?);
+                    writer.push(&Capture {
+                        command: command.id,
+                        before: true,
+                        region: root.whole(),
+                        data,
+                    })?;
+                }
+            }
             for (memory, bytes) in &step.results {
                 let (region, data) = (self.memories[memory].whole(), Some(writer.store(bytes)?));
                 writer.push(&Capture { command: command.id, before: false, region, data })?;

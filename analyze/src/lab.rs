@@ -49,8 +49,7 @@ impl Lab {
         if survey.dispatch(dispatch)?.since.is_none() {
             return Ok((self.clone(), None));
         }
-        let file = NamedTempFile::new()?;
-        Excerpt::cut((history, survey), &[dispatch], Some(replayer))?.write(file.reopen()?)?;
+        let file = Excerpt::cut((history, survey), &[dispatch], Some(replayer))?.to_scratch()?;
         Ok((self.of(file.path()), Some(file)))
     }
 }

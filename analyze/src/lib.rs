@@ -4,6 +4,7 @@ pub mod check;
 pub mod diff;
 mod excerpt;
 mod lab;
+pub mod report;
 
 pub use excerpt::Excerpt;
 pub use lab::{Lab, Twin};

@@ -17,6 +17,9 @@ pub enum Error {
     /// Bytes are missing or changed.
     #[error("the trace is damaged: {0}")]
     Damaged(String),
+    /// It is past one of the [`crate::limits`].
+    #[error("the trace has {0}")]
+    TooLarge(String),
     /// The trace is intact, but does not hold what was asked for.
     #[error("{0}")]
     Absent(String),

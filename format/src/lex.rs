@@ -164,6 +164,47 @@ pub enum BuildOption {
     Other(String),
 }
 
+/// Whether a build option, as spelled, only steers how code is compiled. Drivers differ in how they
+/// quote, so each word of a value must be harmless by itself too.
+pub fn is_harmless(option: &[u8]) -> bool {
+    const WORDS: [&str; 14] = [
+        "-w",
+        "-g",
+        "-x",
+        "spir",
+        "-create-library",
+        "-enable-link-options",
+        "-ffast-math",
+        "-fno-fast-math",
+        "-fno-builtin",
+        "-fno-inline",
+        "-funroll-loops",
+        "-fno-unroll-loops",
+        "-ffp-contract=off",
+        "-ffp-contract=on",
+    ];
+    let is_plain =
+        |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-=.+_".contains(c));
+    let is_allowed = |word: &str| {
+        let is_tuning =
+            ["-cl-", "-O", "-W", "-spir-std=", "-nv-"].iter().any(|start| word.starts_with(start));
+        word.starts_with("-D")
+            || word.starts_with("-I")
+            || WORDS.contains(&word)
+            || (is_tuning && is_plain(word))
+    };
+    let is_flag = |word: &str| {
+        word.starts_with('@')
+            || word
+                .strip_prefix('-')
+                .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '-'))
+    };
+    let text = String::from_utf8_lossy(option).replace(['"', '\'', '\\'], "");
+    text.split_whitespace()
+        .enumerate()
+        .all(|(at, word)| is_allowed(word) || (at > 0 && !is_flag(word)))
+}
+
 /// Reads build options as drivers do: split at white space, which double quotes protect.
 /// Each option comes with the bytes that spelled it.
 pub fn build_options(text: &[u8]) -> Vec<(BuildOption, &[u8])> {

@@ -22,6 +22,8 @@ pub mod file;
 #[cfg(feature = "file")]
 pub mod history;
 #[cfg(feature = "file")]
+pub mod limits;
+#[cfg(feature = "file")]
 pub mod log;
 
 pub use blob::*;

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 const UNIT: &str = "clrw_unit.cl";
+const OVERLAY: &str = "clrw_overlay.json";
 const STANDARDS: [&str; 6] = ["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1"];
 
 /// The clang to use: `$CLREWIND_CLANG`, else `clang`, else the newest `clang-N` on `PATH`.
@@ -166,6 +167,11 @@ impl<'a> Clang<'a> {
         let text = self.sources.write_headers(self.scratch.path(), "", with_true_lines)?;
         self.write(&file_name(0), &[&text, tail.as_bytes()].concat())?;
         self.write("clrw_device.h", self.target.macros.directives().as_bytes())?;
+        // With this, no `#include` reaches outside the scratch folder, however it is spelled.
+        let folder = self.scratch.path().canonicalize()?.to_string_lossy().into_owned();
+        let root = serde_json::json!({ "type": "directory-remap", "name": folder, "external-contents": folder });
+        let overlay = serde_json::json!({ "version": 0, "fallthrough": false, "use-external-names": false, "roots": [root] });
+        self.write(OVERLAY, overlay.to_string().as_bytes())?;
         self.sources.parts().map(|(file, options)| self.preprocess_part(file, options)).collect()
     }
 
@@ -180,10 +186,13 @@ impl<'a> Clang<'a> {
             "-I.",
             "-include",
             "clrw_device.h",
+            "-ivfsoverlay",
+            OVERLAY,
         ]);
         for (option, _) in lex::build_options(options) {
             if let BuildOption::Define(text) = option {
-                command.args((!text.is_empty()).then(|| format!("-D{text}")));
+                command
+                    .args((!text.is_empty() && !text.contains('\0')).then(|| format!("-D{text}")));
             }
         }
         let place = |file: &str, line| {

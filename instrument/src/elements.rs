@@ -126,6 +126,11 @@ impl Elements {
         &self.table.objects[0].name
     }
 
+    /// Its first number.
+    pub fn number(&self) -> Option<&clrewind_format::compare::Number> {
+        self.pattern.numbers.first()
+    }
+
     /// Whether any of its numbers can differ by rounding.
     pub fn has_floats(&self) -> bool {
         self.pattern.numbers.iter().any(|own| own.is_float)

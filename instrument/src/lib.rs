@@ -9,6 +9,7 @@ mod clang;
 pub mod control;
 mod edit;
 mod elements;
+pub mod flat;
 mod link;
 mod lower;
 mod probe;
@@ -155,10 +156,13 @@ impl Instrumented {
 /// Rewrites one kernel and the functions that it calls. The rest of the program is dropped
 /// unparsed, so trouble in another kernel does not matter.
 pub fn instrument(request: Request) -> Result<Instrumented, Error> {
+    with_deep_stack(|| rewrite(&request))
+}
+
+fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     std::thread::scope(|scope| {
-        let worker = std::thread::Builder::new()
-            .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || rewrite(&request))?;
+        let worker =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

@@ -15,7 +15,7 @@ pub fn as_written(name: &str) -> &str {
 }
 
 /// The functions, variables, types and enumerators that a top-level item defines.
-fn defined<'a>(item: &Item<'a>, tokens: &[Token<'a>]) -> Vec<&'a [u8]> {
+pub fn defined<'a>(item: &Item<'a>, tokens: &[Token<'a>]) -> Vec<&'a [u8]> {
     if let Some(function) = item.function {
         return vec![function];
     }

@@ -4,7 +4,7 @@ use clrewind_format::history::History;
 use clrewind_format::include::Text;
 use clrewind_format::lex::{self, BuildOption, Class};
 use clrewind_format::words::Bytes;
-use clrewind_format::{Build, ChunkHash, Source, Trace};
+use clrewind_format::{Build, ChunkHash, Include, Source, Trace};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -43,11 +43,17 @@ impl Sources {
         options: &[u8],
     ) -> clrewind_format::Result<Sources> {
         let read = |file: &clrewind_format::SourceFile| {
-            Ok(Text {
-                path: file.path.clone(),
-                bytes: Bytes(trace.read(&file.text)?),
-                includes: file.includes.clone(),
-            })
+            let bytes = trace.read(&file.text)?;
+            // Every directive is redirected, also one that a stranger has left off the list.
+            let listed = |found: Include| {
+                file.includes.binary_search_by_key(&found.start, |own| own.start).map_or(
+                    found.clone(),
+                    |at| Include { targets: file.includes[at].targets.clone(), ..found },
+                )
+            };
+            let includes =
+                clrewind_format::include::directives(&bytes).into_iter().map(listed).collect();
+            Ok(Text { path: file.path.clone(), bytes: Bytes(bytes), includes })
         };
         let files: Vec<_> =
             source.files.iter().map(read).collect::<clrewind_format::Result<_>>()?;
@@ -290,7 +296,7 @@ impl Sources {
             .filter(|include| include.targets.len() > 1);
         for target in undecided.flat_map(|include| &include.targets) {
             let name = Path::new(&target.name);
-            if name.file_name().is_some()
+            if name.file_name().is_some_and(|own| !own.to_string_lossy().starts_with("clrw_"))
                 && name
                     .components()
                     .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
@@ -303,6 +309,11 @@ impl Sources {
             }
         }
         Ok(edit(0, self.redirected(0, prefix)))
+    }
+
+    /// Writes the headers into `folder`, and returns the program's own text, which finds them with `-I`.
+    pub fn unpack(&self, folder: &Path) -> io::Result<Vec<u8>> {
+        self.write_headers(folder, "", |_, text| text)
     }
 
     /// The text and options that make a driver build the program as it was recorded. Headers go

@@ -56,6 +56,14 @@ pub fn skip_attributes(tokens: &[Token], mut at: usize) -> usize {
     at
 }
 
+/// Whether a line of preprocessed text is a directive other than a pragma that only steers compiling.
+pub fn is_foreign_directive(line: &[u8]) -> bool {
+    let line = line.trim_ascii_start();
+    let is_pragma =
+        line.starts_with(b"#pragma") && !line.windows(10).any(|word| word == b"dependency");
+    ["#", "%:", "??="].iter().any(|start| line.starts_with(start.as_bytes())) && !is_pragma
+}
+
 /// The tokens outside directives.
 pub fn code_tokens(text: &[u8]) -> Vec<Token<'_>> {
     let tokens = lex::tokens(text);
@@ -167,6 +175,13 @@ impl Unit {
         Unit { directives, ..Unit::index(edited, origins, macros) }
     }
 
+    /// Text that is preprocessed already, whole.
+    pub fn of_text(text: &str) -> Unit {
+        let origins =
+            (1..=text.lines().count() as u32).map(|number| Line { file: FileId(0), number });
+        Unit::index(text.into(), origins.collect(), BTreeMap::new())
+    }
+
     /// The same unit with other text on the same lines.
     pub fn with_text(&self, text: String) -> Unit {
         Unit::index(text, self.origins.clone(), self.macros.clone())
@@ -233,6 +248,8 @@ impl Unit {
                     if keyword.is("undef")
                         || hint.text.ends_with(b"unroll")
                         || line.windows(10).any(|w| w == b"clang loop") => {}
+                // A macro can expand to a directive, which the next reader would obey.
+                _ if is_foreign_directive(line) => {}
                 _ => {
                     if let Some(file) = file.filter(|_| !line.trim_ascii().is_empty()) {
                         text.extend(line);

@@ -51,6 +51,11 @@ pub struct Footprint {
     pub writes: Vec<Range<u64>>,
 }
 
+impl Footprint {
+    /// Each list ends after this many runs of bytes.
+    pub const MOST_RUNS: usize = 1 << 20;
+}
+
 /// One kind of fault in one statement of one dispatch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Fault {

@@ -35,7 +35,7 @@ impl Worker {
     pub fn start(
         program: &Path,
         device: Option<&DeviceChoice>,
-        recorded: &[EnvVar],
+        (recorded, folders): (&[EnvVar], Vec<(&str, &Path)>),
         interrupt: Arc<AtomicBool>,
         has_hooks: bool,
     ) -> io::Result<Worker> {
@@ -65,7 +65,7 @@ impl Worker {
             }
             command.envs(device.variables.iter().cloned());
         }
-        unix::shield(&mut command);
+        unix::shield(command.envs(folders));
         if has_hooks {
             unix::widen_stacks(&mut command);
         }
@@ -165,7 +165,7 @@ pub fn unexpected(reply: Reply) -> Error {
 
 /// The devices of this machine, or of one driver. `program` serves as the worker.
 pub fn list_devices(program: &Path, device: Option<&DeviceChoice>) -> Result<DeviceListing, Error> {
-    let mut worker = Worker::start(program, device, &[], Arc::default(), false)?;
+    let mut worker = Worker::start(program, device, (&[], Vec::new()), Arc::default(), false)?;
     worker.send(&Request::Devices)?;
     match worker.listen(None, &mut |_| {})? {
         Reply::Devices(listing) => Ok(listing),

@@ -16,6 +16,7 @@ pub enum Request {
         trace: PathBuf,
         device: Option<DeviceChoice>,
         headers: PathBuf,
+        is_confined: bool,
     },
     Replay(Plan),
     /// Runs edited source in place of the recorded, for one dispatch or all that it suits.
@@ -40,6 +41,13 @@ pub enum Request {
         before: bool,
         output: PathBuf,
     },
+    /// Builds one program, and writes its binary to a file. The answer is why that fails, if it does.
+    Build {
+        build: u64,
+        binary: Option<PathBuf>,
+    },
+    /// The answer is the program of this build, preprocessed.
+    Flatten(u64),
     Fitness,
     Stride(Stride),
 }
@@ -66,6 +74,7 @@ pub enum Reply {
     Timing(Timing),
     Fitness(Fitness),
     Turns(Vec<Turn>),
+    Text(String),
     Begun(u64),
     Checked(Checked),
 }

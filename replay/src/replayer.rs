@@ -7,7 +7,7 @@ use clrewind_format::compare::Tolerance;
 use clrewind_format::history::{History, Survey};
 use clrewind_format::log::Query;
 use clrewind_format::words::Words;
-use clrewind_format::{DispatchId, EnvVar, Memory};
+use clrewind_format::{BuildId, DispatchId, EnvVar, Memory};
 use clrewind_instrument::Edit;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,6 +30,10 @@ pub struct Settings {
     pub variables: Vec<EnvVar>,
     /// A folder of the user's own, for the headers that the driver reads.
     pub headers: PathBuf,
+    /// A folder for drivers to keep their caches in, in place of the user's.
+    pub cache: Option<PathBuf>,
+    /// Whether drivers get only the build options that are known to be harmless.
+    pub is_confined: bool,
     /// How long kernels may run without progress.
     pub timeout: Option<Duration>,
     /// Ends any wait once it is set.
@@ -70,10 +74,13 @@ impl Replayer {
             Some(worker) => worker,
             empty => {
                 let has_hooks = matches!(request, Request::Instrument { .. } | Request::Check(_));
+                let caches = self.settings.cache.iter().flat_map(|own| {
+                    ["HOME", "XDG_CACHE_HOME", "POCL_CACHE_DIR"].map(|name| (name, own.as_path()))
+                });
                 let worker = empty.insert(Worker::start(
                     program,
                     device.as_ref(),
-                    variables,
+                    (variables, caches.collect()),
                     interrupt.clone(),
                     has_hooks,
                 )?);
@@ -82,6 +89,7 @@ impl Replayer {
                     trace: trace.clone(),
                     device: device.clone(),
                     headers: headers.clone(),
+                    is_confined: self.settings.is_confined,
                 })?;
                 worker
             }
@@ -260,6 +268,29 @@ impl Replayer {
     /// Whether plain runs of a dispatch differ from each other, as far as a moment of them shows.
     pub fn varies(&mut self, setup: &Setup) -> Result<bool, Error> {
         Ok(self.instrument(setup, Job::Repeat, Path::new(""))?.varies)
+    }
+
+    /// Builds one program, and writes what the device makes of it to `binary`. Returns why that fails.
+    pub fn build(
+        &mut self,
+        build: BuildId,
+        binary: Option<&Path>,
+    ) -> Result<Option<String>, Error> {
+        match self.ask(
+            &Request::Build { build: build.0, binary: binary.map(Path::to_owned) },
+            Some(PATIENCE),
+        )? {
+            Reply::Text(failure) => Ok(Some(failure)),
+            _ => Ok(None),
+        }
+    }
+
+    /// The source behind a build as one text, preprocessed as the device does it.
+    pub fn flatten(&mut self, build: BuildId) -> Result<String, Error> {
+        match self.ask(&Request::Flatten(build.0), None)? {
+            Reply::Text(text) => Ok(text),
+            other => Err(unexpected(other)),
+        }
     }
 
     /// The bytes of some buffers or images before or after a dispatch, as a replay gives them.

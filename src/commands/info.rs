@@ -46,6 +46,35 @@ fn describe_build(trace: &Trace, notes: &Notes, build: &Build) -> Value {
     })
 }
 
+/// What whoever gets the trace can learn from it, by kind.
+fn reveals(trace: &Trace, notes: &Notes) -> Value {
+    let codes = || notes.builds.values().map(|own| &own.code);
+    let files = Vec::from_iter(
+        codes().flat_map(|own| if let Code::Source(own) = own { &own.files[..] } else { &[] }),
+    );
+    let binaries =
+        codes().filter(|own| matches!(own, Code::Binary(_) | Code::Il(_))).count() as u64;
+    let frames = notes.stacks.values().flatten().filter_map(|own| own.file.as_ref());
+    let paths = files
+        .iter()
+        .map(|own| &own.path)
+        .chain(frames)
+        .chain(notes.loaders.iter().map(|own| &own.0));
+    let paths: std::collections::BTreeSet<_> = paths.filter(|own| own.contains('/')).collect();
+    let some = |number: usize, text: String| (number > 0).then_some(text);
+    let variables = Vec::from_iter(notes.run.driver_variables.iter().map(|own| own.name.as_str()));
+    json!({
+        "source": some(files.len(), format!("{} with build options and logs, {}", count(files.len() as u64, "file"), HumanBytes(files.iter().map(|own| own.text.size()).sum()))),
+        "binaries": some(binaries as usize, format!("the compiled code and names of {}", count(binaries, "program"))),
+        "data": some(trace.count::<Command>().1 as usize + trace.count::<Capture>().0 as usize, "kernels' arguments, and the contents of buffers and images".into()),
+        "paths": paths.first().map(|first| format!("{}, such as {first}", paths.len())),
+        "command_line": some(notes.run.command.len(), "the program and its arguments".into()),
+        "stacks": some(notes.stacks.len(), format!("{} with the host's functions, files and lines", notes.stacks.len())),
+        "environment": some(variables.len(), variables.join(", ")),
+        "system": "the operating system, the processor, the drivers and the devices",
+    })
+}
+
 fn describe(trace: &Trace) -> Result<Value> {
     let (notes, (calls, failed_calls)) = (Notes::read(trace)?, trace.count::<Call>());
     let run = &notes.run;
@@ -109,7 +138,8 @@ fn describe(trace: &Trace) -> Result<Value> {
         "leaks": leaks.into_iter().map(leak).collect::<Vec<_>>(),
         "programs": notes.builds.values().map(|build| describe_build(trace, &notes, build)).collect::<Vec<_>>(),
         "logs": logs::all_in(trace).iter().rev().map(log).collect::<Vec<_>>(),
-        "unrecorded": notes.unrecorded,
+        "reveals": reveals(trace, &notes),
+    "unrecorded": notes.unrecorded,
         "problems": notes.losses.iter().cloned().chain(gaps).collect::<Vec<_>>(),
         "bytes": trace.size(),
         "space": trace.usage(),
@@ -170,7 +200,10 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
     };
     section(
         "Program",
-        vec![list("command").map(|word| quoted(&plain(word))).collect::<Vec<_>>().join(" ")],
+        Vec::from_iter(
+            Some(list("command").map(|word| quoted(&plain(word))).collect::<Vec<_>>().join(" "))
+                .filter(|own| !own.is_empty()),
+        ),
     )?;
     section(
         "Recorded",
@@ -264,6 +297,15 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
         )
     };
     section("Value logs", list("logs").map(log).collect())?;
+    let revealed = info["reveals"].as_object().into_iter().flatten();
+    section(
+        "Reveals",
+        revealed
+            .map(|(kind, own)| {
+                format!("{}: {}", kind.replace('_', " "), own.as_str().unwrap_or("none"))
+            })
+            .collect(),
+    )?;
     let mut parts: Vec<_> = info["space"]
         .as_object()
         .into_iter()

@@ -1,7 +1,7 @@
 //! Random kernels. Each is also run here, and every value at every statement must be the logged one.
 
+use crate::hostile::stored_session;
 use crate::kernels::record_kernel;
-use crate::scratch::*;
 use clrewind_debug::{Direction, Motion, Reason};
 use fastrand::Rng;
 use std::rc::Rc;

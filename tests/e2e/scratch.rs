@@ -1,14 +1,10 @@
 //! A scratch folder to run `clrewind` in, with a home of its own.
 
-use clrewind_debug::{Error, Found, LogSource, Session};
-use clrewind_format::log::{Log, Query, Search};
-use clrewind_format::{DispatchId, Trace};
+use clrewind_format::Trace;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 pub const CLREWIND: &str = env!("CARGO_BIN_EXE_clrewind");
 pub const PYTHON: &str = "/usr/bin/python3";
@@ -300,37 +296,4 @@ pub fn each_in(folder: &str, ending: &str, test: impl Fn(&Path) + std::panic::Re
     assert!(!paths.is_empty());
     paths.retain(|path| std::panic::catch_unwind(|| test(path)).is_err());
     assert!(paths.is_empty(), "failed: {paths:?}");
-}
-
-struct Stored(Rc<Trace>);
-
-impl LogSource for Stored {
-    fn log(&mut self, dispatch: DispatchId, item: Option<[u64; 3]>) -> Result<Found, Error> {
-        Ok(self
-            .stored(dispatch)
-            .into_iter()
-            .find(|own| own.1.index_of(item.unwrap()).is_some())
-            .unwrap())
-    }
-
-    fn stored(&mut self, _: DispatchId) -> Vec<Found> {
-        self.0.events::<Log>().flatten().map(|log| (self.0.clone(), Rc::new(log))).collect()
-    }
-
-    fn search(&mut self, _: DispatchId, _: &Query) -> Result<Search, Error> {
-        Err(Error::Offline("there is no device".into()))
-    }
-
-    fn save(&mut self) -> Result<String, Error> {
-        Err(Error::Offline("there is no device".into()))
-    }
-
-    fn interrupt(&self) -> Arc<AtomicBool> {
-        Arc::default()
-    }
-}
-
-/// A session in this process, on a log that is stored for dispatch 0.
-pub fn stored_session(trace: &Rc<Trace>, item: [u64; 3]) -> Session<'_> {
-    Session::open(trace, Box::new(Stored(trace.clone())), DispatchId(0), Some(item)).unwrap()
 }

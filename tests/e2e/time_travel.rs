@@ -1,5 +1,6 @@
 //! A step has one state, however it is reached.
 
+use crate::hostile::stored_session;
 use crate::kernels::record_kernel;
 use crate::scratch::*;
 use clrewind_debug::Console;

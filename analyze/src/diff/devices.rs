@@ -21,7 +21,7 @@ struct Seen {
 }
 
 /// What differs between the two sides of a turn, or why they can't be compared.
-fn judge(
+pub(crate) fn judge(
     [a, b]: &[Turn; 2],
     devices: &[Fitness; 2],
     kernel: Option<&str>,

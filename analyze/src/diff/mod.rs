@@ -5,6 +5,7 @@ mod examine;
 mod recorded;
 mod traces;
 
+pub(crate) use devices::judge;
 pub use traces::between_traces;
 
 use crate::Lab;

@@ -1,13 +1,10 @@
 //! A block of events: delta-coded columns, inside an rkyv record, inside zstd.
 
 use crate::words::{Decoder, Encoder, Words};
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 use rkyv::rancor;
 use rkyv::util::AlignedVec;
 use rustc_hash::FxHashMap;
-
-/// The most that a record may unpack to.
-const MAX_RECORD_BYTES: u64 = 256 << 20;
 
 /// Words past this position share a lane's last column.
 const COLUMNS: usize = 255;
@@ -40,7 +37,7 @@ pub(crate) fn unpack_record<T>(
     read: impl FnOnce(FxHashMap<u64, &[u8]>) -> Result<T>,
 ) -> Result<T> {
     let size = zstd::zstd_safe::get_frame_content_size(packed).ok().flatten();
-    let size = size.filter(|&size| size <= MAX_RECORD_BYTES).ok_or_else(malformed)?;
+    let size = size.filter(|&size| size <= limits::RECORD_BYTES).ok_or_else(malformed)?;
     let mut record = AlignedVec::<16>::with_capacity(size as usize);
     record.resize(size as usize, 0);
     zstd::bulk::decompress_to_buffer(packed, &mut record).map_err(|_| malformed())?;
@@ -181,10 +178,13 @@ impl Block {
                 .ok_or_else(malformed)?;
             let (mut events, mut words) = (Vec::new(), Vec::new());
             while !order.is_empty() {
+                limits::hold(events.len() as u64, limits::BLOCK_EVENTS, "events in a block")?;
                 let mut gather = || {
                     let columns = lanes.get_mut(take_varint(&mut order)? as usize)?;
                     words.clear();
-                    for at in 0..columns[0].take()? as usize {
+                    for at in
+                        0..columns[0].take().filter(|&count| count <= limits::EVENT_WORDS)? as usize
+                    {
                         words.push(columns.get_mut((at + 1).min(COLUMNS))?.take()?);
                     }
                     Some(())

@@ -78,6 +78,18 @@ pub(super) fn pack(chunk: &[u8]) -> std::io::Result<Vec<u8>> {
     })
 }
 
+/// Whether `body` unpacks to the chunk named `hash`, whatever its length.
+pub(super) fn is_intact(body: &[u8], hash: ChunkHash) -> bool {
+    let mut chunk = vec![0; CHUNK_BYTES];
+    let length = || {
+        UNPACKER
+            .with_borrow_mut(|own| own.0.decompress(body.get(1..)?, CHUNK_BYTES).ok())
+            .map(|own| own.len())
+    };
+    unpack(body, hash, &mut chunk).is_ok()
+        || length().is_some_and(|length| unpack(body, hash, &mut chunk[..length]).is_ok())
+}
+
 /// Unpacks `body` into `chunk`, and checks that it is the chunk named `hash`.
 pub(super) fn unpack(body: &[u8], hash: ChunkHash, chunk: &mut [u8]) -> Result<()> {
     debug_assert!(chunk.len() <= CHUNK_BYTES);

@@ -109,6 +109,11 @@ impl Frame {
         self.offset.saturating_add(HEADER_BYTES as u64 + u64::from(self.length))
     }
 
+    /// The name of the chunk that it holds.
+    pub(super) fn hash(&self) -> crate::ChunkHash {
+        crate::ChunkHash(u128::from(self.high) << 64 | u128::from(self.low))
+    }
+
     pub(super) fn header(&self, marker: u64, body: &[u8]) -> [u8; HEADER_BYTES] {
         let kind_and_length = u64::from(self.kind.0) | u64::from(self.length) << 32;
         let mut header = [0; HEADER_BYTES];

@@ -1,7 +1,7 @@
 //! The reader. It maps the file and unpacks only what is asked for.
 
 use super::block::Block;
-use super::frame::{Frame, FrameKind, read_file_header};
+use super::frame::{FILE_HEADER_BYTES, Frame, FrameKind, read_file_header};
 use super::index::Directory;
 use super::{Event, Seal, chunk};
 use crate::words::Words;
@@ -79,6 +79,40 @@ impl Trace {
     /// frame is found when that frame is read.
     pub fn gaps(&self) -> &[Range<u64>] {
         &self.directory.gaps
+    }
+
+    /// Reads every byte, and describes the parts that are not intact. Returns also the chunks that are.
+    pub(crate) fn inspect(&self) -> (Vec<String>, rustc_hash::FxHashSet<ChunkHash>) {
+        let frames = &self.directory.frames;
+        let is_intact = |frame: &Frame| match self.body(frame) {
+            Ok(body) if frame.kind == FrameKind::CHUNK => chunk::is_intact(body, frame.hash()),
+            body => body.is_ok(),
+        };
+        let broken: Vec<_> = frames.par_iter().filter(|frame| !is_intact(frame)).collect();
+        let ends = std::iter::once(FILE_HEADER_BYTES as u64).chain(frames.iter().map(Frame::end));
+        let holes = ends
+            .zip(frames.iter().map(|frame| frame.offset).chain([self.size()]))
+            .filter(|hole| hole.0 < hole.1);
+        let hole = |(start, end): (u64, u64)| match end == self.size() {
+            true => format!("the last {} bytes are torn or damaged", end - start),
+            false => format!("bytes {start} to {end} are torn or damaged"),
+        };
+        let frame = |own: &&Frame| {
+            format!(
+                "the frame of {} at bytes {} to {} fails its checksum",
+                own.kind.name(),
+                own.offset,
+                own.end()
+            )
+        };
+        let mut damage = Vec::from_iter(broken.iter().map(frame).chain(holes.map(hole)));
+        if damage.is_empty() && frames.last().is_none_or(|last| last.kind != FrameKind::INDEX) {
+            damage.push("the file is cut short".into());
+        }
+        let chunks = self.chunk_frames().iter().filter(|own| {
+            broken.binary_search_by_key(&own.1.offset, |frame| frame.offset).is_err()
+        });
+        (damage, chunks.map(|own| *own.0).collect())
     }
 
     /// The calls that were under way when the trace was last written.
@@ -170,11 +204,7 @@ impl Trace {
             // In reverse, so that an appended chunk can't stand in for a recorded one.
             let frames =
                 self.directory.frames.iter().rev().filter(|frame| frame.kind == FrameKind::CHUNK);
-            frames
-                .map(|frame| {
-                    (ChunkHash(u128::from(frame.high) << 64 | u128::from(frame.low)), *frame)
-                })
-                .collect()
+            frames.map(|frame| (frame.hash(), *frame)).collect()
         })
     }
 
@@ -231,13 +261,14 @@ impl Trace {
 
     /// All the bytes of `blob`.
     pub fn read(&self, blob: &Blob) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; checked_size(blob)?];
+        let mut bytes = crate::limits::zeroed(checked_size(blob)? as u64)?;
         self.read_into(blob, 0, &mut bytes)?;
         Ok(bytes)
     }
 
     /// The record that [`super::Writer::store_record`] put in `blob`.
     pub fn read_record<T: Words>(&self, blob: &Blob) -> Result<T> {
+        crate::limits::hold(blob.size(), crate::limits::RECORD_BYTES, "bytes in a record")?;
         Block::unpack_one(&self.read(blob)?)
     }
 }

@@ -114,7 +114,7 @@ impl Contents {
 
     /// The stored bytes, as packed rows. All others are zero.
     pub fn read(&self, trace: &Trace, root: BufferId, rows: Rows) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; rows.bytes() as usize];
+        let mut bytes = limits::zeroed(rows.bytes())?;
         self.read_into(trace, root, rows, None, &mut bytes)?;
         Ok(bytes)
     }

@@ -5,10 +5,14 @@ mod contents;
 mod notes;
 mod schedule;
 mod survey;
+mod undefined;
+mod verify;
 
 pub use contents::Contents;
 pub use notes::Notes;
 pub use survey::{DispatchState, Inputs, Survey};
+pub use undefined::{Undefined, within};
+pub use verify::{Verdict, verify};
 
 use crate::*;
 use rustc_hash::FxHashMap;
@@ -64,7 +68,10 @@ impl<'t> History<'t> {
             match object? {
                 Object::Context(context) => _ = history.contexts.insert(context.id, context),
                 Object::Queue(queue) => _ = history.queues.insert(queue.id, queue),
-                Object::Memory(memory) => _ = history.memories.insert(memory.id, memory),
+                Object::Memory(memory) => {
+                    limits::hold(memory.size, limits::BUFFER_BYTES, "bytes in one buffer")?;
+                    history.memories.insert(memory.id, memory);
+                }
                 Object::Sampler(sampler) => _ = history.samplers.insert(sampler.id, sampler),
                 Object::Kernel(kernel) => _ = history.kernels.insert(kernel.id, kernel),
             }
@@ -109,6 +116,13 @@ impl<'t> History<'t> {
     pub fn locate(&self, region: &Region) -> Result<(&Memory, Rows)> {
         let (memory, root) = (self.memory(region.memory)?, self.root(region.memory)?);
         let rows = region.rows(memory).filter(|rows| rows.span().end <= root.size);
+        if rows.is_some_and(|rows| !rows.is_contiguous()) {
+            limits::hold(
+                region.extent[1].saturating_mul(region.extent[2]),
+                limits::ROWS,
+                "rows in one transfer",
+            )?;
+        }
         Ok((
             root,
             rows.ok_or_else(|| {

@@ -38,7 +38,14 @@ impl Notes {
     /// Reads them. Damage among them is listed as a loss.
     pub fn read(trace: &Trace) -> Result<Notes> {
         let mut notes = Notes::default();
-        for note in trace.events() {
+        for note in trace.events::<Note>() {
+            let blobs = note.iter().flat_map(Note::blobs).map(Blob::size);
+            limits::hold(
+                blobs.clone().fold(0, u64::saturating_add),
+                limits::PROGRAM_BYTES,
+                "bytes in one program",
+            )?;
+            limits::hold(blobs.count() as u64, limits::FILES, "files in one program")?;
             match note {
                 Ok(Note::Run(run)) => notes.run = run,
                 Ok(Note::Exit(exit)) => notes.exit = Some(exit),
@@ -95,6 +102,22 @@ impl Notes {
             }
         }
         Some(found)
+    }
+
+    /// Drops the build options that could make a compiler load code or write files, and returns them.
+    pub fn confine(&mut self) -> BTreeSet<String> {
+        let mut dropped = BTreeSet::new();
+        for build in self.builds.values_mut() {
+            let (kept, others): (Vec<_>, Vec<_>) = lex::build_options(&build.options)
+                .into_iter()
+                .map(|own| own.1)
+                .partition(|own| lex::is_harmless(own));
+            if !others.is_empty() {
+                dropped.extend(others.into_iter().map(c_text));
+                build.options = kept.join(&b' ')[..].into();
+            }
+        }
+        dropped
     }
 
     /// The frames of a stack; none if it was not taken.

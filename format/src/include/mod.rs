@@ -81,6 +81,27 @@ impl Search<'_> {
     }
 }
 
+fn include(line: &[lex::Token]) -> Option<Include> {
+    let keyword = line.get(1)?;
+    let is_include = ["include", "include_next", "import"].iter().any(|word| keyword.is(word));
+    is_include.then_some(Include {
+        start: line[0].start as u64,
+        end: line.last()?.end() as u64,
+        targets: Vec::new(),
+    })
+}
+
+/// The `#include` directives of `text`, with no targets.
+pub fn directives(text: &[u8]) -> Vec<Include> {
+    match ["include", "import"]
+        .iter()
+        .any(|word| memchr::memmem::find(text, word.as_bytes()).is_some())
+    {
+        true => lex::directives(&lex::tokens(text)).filter_map(include).collect(),
+        false => Vec::new(),
+    }
+}
+
 /// The program's text, and then every header that it may include.
 pub fn gather(source: &[u8], options: &[u8], given: &Given) -> Vec<Text> {
     let texts = vec![Text { bytes: source.into(), ..Text::default() }];
@@ -106,18 +127,11 @@ pub fn gather(source: &[u8], options: &[u8], given: &Given) -> Vec<Text> {
             for line in lex::directives(&lex::tokens(&text.bytes)) {
                 match line {
                     [_, keyword, rest @ ..] if keyword.is("define") => macros.define(rest),
-                    [hash, keyword, operand @ ..]
-                        if keyword.is("include")
-                            || keyword.is("include_next")
-                            || keyword.is("import") =>
-                    {
-                        let end = operand.last().unwrap_or(keyword).end() as u64;
-                        directives.push((file, text.includes.len(), macros::words(operand)));
-                        text.includes.push(Include {
-                            start: hash.start as u64,
-                            end,
-                            targets: Vec::new(),
-                        });
+                    [_, _, operand @ ..] => {
+                        if let Some(found) = include(line) {
+                            directives.push((file, text.includes.len(), macros::words(operand)));
+                            text.includes.push(found);
+                        }
                     }
                     _ => {}
                 }

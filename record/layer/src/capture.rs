@@ -228,7 +228,7 @@ fn learn(recorder: &Recorder, event: u64) {
 /// The program has asked how an event stands, and the call has returned `status`.
 pub fn reveal_to_poll(call: &Call, status: i32) {
     let is_complete = || {
-        call.args[1] == cl::CL_EVENT_COMMAND_EXECUTION_STATUS.into()
+        call.args[1] == u64::from(cl::CL_EVENT_COMMAND_EXECUTION_STATUS)
             && Ptr(call.args[3]).get(0) == Some(0i32)
     };
     if status == 0 && (call.func == clGetEventProfilingInfo || is_complete()) {

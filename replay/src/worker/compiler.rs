@@ -254,6 +254,20 @@ impl Compiler {
         })
     }
 
+    pub fn flatten(&mut self, machine: &mut Machine, id: BuildId) -> Result<String> {
+        let build = machine.history.build(id)?;
+        let sources = Sources::of_build(machine.history, build, "")?;
+        let sources = sources.ok_or_else(|| {
+            Failure::Fatal(format!("the trace has no source of program {}", build.program))
+        })?;
+        let seat =
+            machine.seat_of(build.context, build.devices.first().copied().unwrap_or_default())?;
+        let mut target = devices::target(seat.device);
+        target.macros = self.ask(machine, &seat, &sources, None)?.1;
+        instrument::flat::flatten(&sources, &target)
+            .map_err(|error| Failure::Fatal(error.to_string()))
+    }
+
     /// A fresh build of the program with no hooks, and with the kernel that copies its `statics`.
     pub fn with_statics(
         &mut self,

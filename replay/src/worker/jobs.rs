@@ -12,7 +12,7 @@ use crate::protocol::{Crashes, Job, Reply, Request, Setup, Timing};
 use clrewind_format::history::Survey;
 use clrewind_format::log::Query;
 use clrewind_format::words::Words;
-use clrewind_format::{BufferId, DispatchId, Trace};
+use clrewind_format::{BufferId, BuildId, DispatchId, Trace};
 use std::fs::File;
 use std::path::Path;
 use std::time::Instant;
@@ -70,6 +70,19 @@ impl<'a> Jobs<'a> {
                     std::io::Write::write_all(&mut file, &player.read(BufferId(memory))?)?;
                 }
                 Ok(Reply::Done)
+            }
+            Request::Build { build, binary } => match machine.program(BuildId(build)) {
+                Ok(program) => {
+                    binary
+                        .map(|path| Result::<_>::Ok(std::fs::write(path, program.binary()?)?))
+                        .transpose()?;
+                    Ok(Reply::Done)
+                }
+                Err(Failure::Build(failure)) => Ok(Reply::Text(failure)),
+                Err(failure) => Err(failure),
+            },
+            Request::Flatten(build) => {
+                self.compiler.flatten(machine, BuildId(build)).map(Reply::Text)
             }
             Request::Fitness => super::fitness::assess(machine).map(Reply::Fitness),
             Request::Stride(mut stride) => {

@@ -132,25 +132,26 @@ impl<'a> Machine<'a> {
         Ok(self.current.as_ref().map_or(Ok(()), |queue| queue.finish())?)
     }
 
+    pub fn seat_of(&mut self, context: ContextId, device: DeviceId) -> Result<Seat> {
+        let place = self.place(context)?;
+        let (device, found) = self.mapping.device(self.history, device)?;
+        let queue =
+            place.queues[place.devices.iter().position(|&own| own == device).unwrap_or(0)].clone();
+        self.devices_used.insert(found.to_string());
+        Ok(Seat {
+            place,
+            device,
+            queue,
+            name: found.to_string().into(),
+            most_items: devices::number(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        })
+    }
+
     pub fn seat(&mut self, id: QueueId) -> Result<Seat> {
         if !self.seats.contains_key(&id) {
             let recorded = self.history.queue(id)?;
-            let place = self.place(recorded.context)?;
-            let (device, found) = self.mapping.device(self.history, recorded.device)?;
-            let queue = place.queues
-                [place.devices.iter().position(|&own| own == device).unwrap_or(0)]
-            .clone();
-            self.devices_used.insert(found.to_string());
-            self.seats.insert(
-                id,
-                Seat {
-                    place,
-                    device,
-                    queue,
-                    name: found.to_string().into(),
-                    most_items: devices::number(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
-                },
-            );
+            let seat = self.seat_of(recorded.context, recorded.device)?;
+            self.seats.insert(id, seat);
         }
         let seat = self.seats[&id].clone();
         self.switch_to(&seat.queue)?;

@@ -88,9 +88,12 @@ pub fn serve() -> std::io::Result<()> {
     let caller = Caller(&channel);
     while let Ok(request) = requests.recv() {
         caller.answer(match request {
-            Request::Open { trace, device, headers } => (|| {
+            Request::Open { trace, device, headers, is_confined } => (|| {
                 let trace = Trace::open(&trace)?;
-                let history = History::new(&trace)?;
+                let mut history = History::new(&trace)?;
+                if is_confined {
+                    history.notes.confine();
+                }
                 // Finding the devices loads the driver, which takes as long as the survey.
                 let (found, survey) = std::thread::scope(|scope| {
                     let survey = scope.spawn(|| history.survey());

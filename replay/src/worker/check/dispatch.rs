@@ -2,11 +2,11 @@
 
 use super::describe::{self, describe};
 use super::layout::{self, Need, Shared};
-use super::undefined::Undefined;
 use crate::worker::compiler::{Origin, Variant};
 use crate::worker::verdict::{self, Trial};
 use crate::worker::{Result, devices};
 use crate::{Checked, Fault, Footprint};
+use clrewind_format::history::Undefined;
 use clrewind_format::log::{FindingKind, ObjectId, Outcome};
 use clrewind_format::{Memory, commas, volume};
 use clrewind_instrument::control::{Checking, Header, Noted, Shadowed, Source};
@@ -17,8 +17,6 @@ use std::ops::Range;
 /// The most words of shadow in one run, and in the pool for local memory.
 const RUN_WORDS: u64 = 1 << 30;
 const POOL_WORDS: u64 = 1 << 26;
-/// A footprint has at most this many runs of bytes.
-const FOOTPRINT_RUNS: usize = 1 << 20;
 
 /// What one dispatch is checked for.
 pub struct Wish {
@@ -130,7 +128,7 @@ fn read(
                 }
                 [&mut reads, &mut writes]
                     .into_iter()
-                    .for_each(|runs| runs.truncate(FOOTPRINT_RUNS));
+                    .for_each(|runs| runs.truncate(Footprint::MOST_RUNS));
                 tally.footprints.push(Footprint { root: root.id.0, reads, writes });
             }
         }

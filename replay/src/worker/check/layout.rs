@@ -1,9 +1,9 @@
 //! Which memory of a dispatch gets a shadow, how fine, and in which run.
 
-use super::undefined::{Undefined, within};
 use crate::worker::Result;
 use crate::worker::bench::Bench;
 use clrewind_format::history::History;
+use clrewind_format::history::{Undefined, within};
 use clrewind_format::log::{Extent, ObjectId, Role};
 use clrewind_format::{Arg, Memory, Space, volume};
 use clrewind_instrument::Instrumented;

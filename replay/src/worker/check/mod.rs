@@ -6,7 +6,6 @@
 mod describe;
 mod dispatch;
 mod layout;
-mod undefined;
 
 use super::bench::Bench;
 use super::compiler::Compiler;
@@ -17,6 +16,7 @@ use super::{Failure, Result, cl, compare};
 use crate::check::kernel_key;
 use crate::protocol::{Activity, Crashes, Reply, Setup};
 use crate::{CheckPlan, Checked};
+use clrewind_format::history::Undefined;
 use clrewind_format::history::{DispatchState, History, Survey};
 use clrewind_format::log::*;
 use clrewind_format::*;
@@ -24,7 +24,6 @@ use clrewind_instrument::Backend;
 use dispatch::{Inspector, Left, Wish};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
-use undefined::Undefined;
 
 /// This many distinct dispatches are remembered, to tell repeats.
 const REMEMBERED: usize = 1 << 17;

@@ -321,6 +321,14 @@ impl Program {
         call!(clSetProgramSpecializationConstant(self.0, id, value.len(), value.as_ptr().cast()))
     }
 
+    /// What the first device that has built it made of it.
+    pub fn binary(&self) -> Result<Vec<u8>> {
+        let all = opencl3::program::get_program_info(self.0, CL_PROGRAM_BINARIES);
+        let all: Vec<Vec<u8>> =
+            all.map_err(|status| Error { function: "clGetProgramInfo", status })?.into();
+        Ok(all.into_iter().find(|own| !own.is_empty()).unwrap_or_default())
+    }
+
     pub fn log(&self, device: Device) -> String {
         c_text(
             &opencl3::program::get_program_build_data(self.0, device, CL_PROGRAM_BUILD_LOG)

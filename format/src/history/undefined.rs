@@ -2,14 +2,15 @@
 //!
 //! A snapshot does not count, since it holds whatever garbage the device had.
 
-use clrewind_format::history::History;
-use clrewind_format::{BufferId, Memory, Op, Region, Result};
+use super::History;
+use crate::{BufferId, Memory, Op, Region, Result};
 use opencl_sys::CL_MAP_READ;
 use rangemap::RangeSet;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-#[derive(Default)]
+/// For each root, the bytes that nothing has written.
+#[derive(Default, Clone)]
 pub struct Undefined(FxHashMap<BufferId, RangeSet<u64>>);
 
 impl Undefined {

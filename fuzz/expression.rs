@@ -1,0 +1,8 @@
+//! Fuzzes the expression parser.
+#![no_main]
+#![allow(dead_code)]
+
+#[path = "../tests/e2e/hostile.rs"]
+mod hostile;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = hostile::expression(input));
