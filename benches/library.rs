@@ -2,11 +2,11 @@
 #![allow(clippy::unwrap_used, missing_docs)]
 
 #[allow(dead_code)]
-#[path = "../tests/e2e/scratch.rs"]
-mod scratch;
-#[allow(dead_code)]
 #[path = "../tests/e2e/hostile.rs"]
 mod hostile;
+#[allow(dead_code)]
+#[path = "../tests/e2e/scratch.rs"]
+mod scratch;
 
 use clrewind_debug::{Direction, Motion, StepIndex};
 use clrewind_format::{Call, Returned, Trace, Writer};
@@ -60,6 +60,28 @@ fn traces(criterion: &mut Criterion) {
     });
 }
 
+fn comparing(criterion: &mut Criterion) {
+    use clrewind_format::compare::{Number, Pattern, Tolerance};
+    let floats = |noise: u32| {
+        Vec::from_iter(
+            (0..16 << 20).flat_map(|at: u32| ((at as f32).to_bits() ^ (at & noise)).to_le_bytes()),
+        )
+    };
+    let (pattern, plain) = (
+        Pattern { size: 4, numbers: vec![Number { offset: 0, size: 4, is_float: true }] },
+        floats(0),
+    );
+    let mut group = criterion.benchmark_group("compare");
+    group.throughput(Throughput::Bytes(plain.len() as u64));
+    for (name, other) in
+        [("equal floats", floats(0)), ("floats that differ in rounding", floats(3))]
+    {
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| pattern.compare(&plain, &other, Tolerance::default()))
+        });
+    }
+}
+
 fn instrumenting(criterion: &mut Criterion) {
     let sobel = std::fs::read_to_string(own("examples/sobel/sobel.cl")).unwrap();
     let long = sobel.replace(
@@ -76,6 +98,8 @@ fn instrumenting(criterion: &mut Criterion) {
             local: None,
             wide_offsets: false,
             backend: &clrewind_instrument::Backend::Log,
+            sparing: 0,
+            copies_structs: true,
         };
         criterion.bench_function(name, |bencher| bencher.iter(|| instrument(request).unwrap()));
     }
@@ -114,6 +138,6 @@ fn seeking(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(500)).measurement_time(Duration::from_secs(2));
-    targets = traces, instrumenting, seeking
+    targets = traces, comparing, instrumenting, seeking
 }
 criterion_main!(benches);

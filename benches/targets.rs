@@ -3,17 +3,20 @@
 #![allow(clippy::unwrap_used)]
 
 #[allow(dead_code)]
-#[path = "../tests/e2e/scratch.rs"]
-mod scratch;
-#[allow(dead_code)]
 #[path = "../tests/e2e/hostile.rs"]
 mod hostile;
+#[allow(dead_code)]
+#[path = "../tests/e2e/scratch.rs"]
+mod scratch;
+mod width;
 
 use clrewind_debug::Console;
 use scratch::{CLREWIND, Done, FFMPEG, PYTHON, Scratch, TRACE, own};
 use std::time::Instant;
 
 const ROUNDS: usize = 5;
+/// PoCL, made to miscompile `v != v`.
+const BAD: &str = "0,POCL_EXTRA_BUILD_FLAGS=-cl-finite-math-only";
 
 fn seconds(work: impl FnOnce() -> Done) -> f64 {
     let started = Instant::now();
@@ -351,6 +354,110 @@ fn browsing(scratch: &Scratch) {
     browse(scratch, "Two work-items", [1, 0, 0], ["print sum", "print c[col]"]);
 }
 
+fn diffing(scratch: &Scratch) {
+    let (pair, intel) = (["--device", scratch::POCL, "--device", scratch::POCL], scratch::intel());
+    for name in ["matmul", "stencil", "storm"] {
+        scratch.record(&[&scratch.compile(&format!("tests/workloads/{name}.c"))]).exits(0);
+        let [replay, diff] = medians(|| {
+            [seconds(|| scratch.run("replay", &[])), seconds(|| scratch.run("diff", &pair))]
+        });
+        row(
+            &format!("`{name}`: `diff`, against two replays of {replay:.2} s"),
+            diff / (2.0 * replay),
+            "x",
+            Some(1.3),
+        );
+    }
+    scratch.record(&[PYTHON, &own("tests/workloads/opencv_filters.py")]).exits(0);
+    let [a, b, diff] = medians(|| {
+        let replay = |device| {
+            seconds(|| scratch::Done { status: 0, ..scratch.run("replay", &["--device", device]) })
+        };
+        [
+            replay(scratch::POCL),
+            replay(&intel),
+            seconds(|| scratch.run("diff", &["--device", scratch::POCL, "--device", &intel])),
+        ]
+    });
+    row(
+        &format!("OpenCV: `diff` of PoCL and Intel, against their replays of {:.2} s", a + b),
+        diff / (a + b),
+        "x",
+        Some(1.3),
+    );
+    scratch.record(&[PYTHON, &own("tests/programs/launch.py"), &own("benches/holes.cl")]).exits(0);
+    let to_line = once_cold(scratch, &["diff", TRACE, "--device", "0", "--device", BAD], "v != v");
+    row("From `diff` to the line in 19 million work-items, cold", to_line, " s", Some(10.0));
+}
+
+/// The seconds of one run that must print `text`, with nothing in the driver's cache.
+fn once_cold(scratch: &Scratch, words: &[&str], text: &str) -> f64 {
+    let empty = tempfile::tempdir().unwrap();
+    seconds(|| Done {
+        status: 0,
+        ..Done::of(scratch.command(&[CLREWIND]).args(words).env("POCL_CACHE_DIR", empty.path()))
+            .says(text)
+    })
+}
+
+fn reporting(scratch: &Scratch) {
+    scratch.record(&[&scratch.compile("tests/workloads/stencil.c")]).exits(0);
+    row(
+        "`extract` of a late dispatch of `stencil`, cold",
+        once_cold(scratch, &["extract", TRACE, "--dispatch", "150", "-o", "one"], "wrote"),
+        " s",
+        None,
+    );
+    let mut packed = clrewind_format::Writer::create(tempfile::tempfile().unwrap()).unwrap();
+    for words in [&["0", "--before"][..], &["1", "--before"], &["1"]] {
+        scratch
+            .run("dump", &[&["--dispatch", "150", "--force", "-o", "raw", "--arg"], words].concat())
+            .exits(0);
+        packed.store(&std::fs::read(scratch.path("raw")).unwrap()).unwrap();
+    }
+    let size = scratch.path("one").metadata().unwrap().len() as f64;
+    row(
+        "Its size over its packed buffers",
+        100.0 * (size / packed.length() as f64 - 1.0),
+        "%",
+        Some(1.0),
+    );
+    Done::of(&mut scratch.command(&[PYTHON, &own("tests/programs/haystack.py"), "k.cl"])).exits(0);
+    scratch.record(&[PYTHON, &own("tests/programs/launch.py"), "k.cl"]).exits(0);
+    let words = ["reduce", TRACE, "--device", "0", "--device", BAD, "-o", "least"];
+    row(
+        "`reduce` of 1,095 lines and 4,096 work-items to one, cold",
+        once_cold(scratch, &words, "lines, 1 work-item"),
+        " s",
+        Some(300.0),
+    );
+    scratch.clrewind(&["export", "least", "-o", "folder"]).exits(0);
+    row(
+        "What is left",
+        std::fs::read_to_string(scratch.path("folder/kernel.cl")).unwrap().lines().count() as f64,
+        " lines",
+        Some(15.0),
+    );
+}
+
+fn front_ends(scratch: &Scratch) {
+    for (words, part, targets) in [
+        ("matmul", "steps", &[5.0, 16.0][..]),
+        ("storm 1000000", "scroll", &[1000.0, 1000.0, 50.0]),
+        ("volume", "slice", &[200.0]),
+    ] {
+        let (name, size) = words.split_once(' ').unzip();
+        let program = scratch.compile(&format!("tests/workloads/{}.c", name.unwrap_or(words)));
+        scratch.record(&Vec::from_iter([&*program].into_iter().chain(size))).exits(0);
+        for (line, &target) in
+            scratch.node(&[&own("benches/front.js"), part]).exits(0).out.lines().zip(targets)
+        {
+            let (what, figure) = line.split_once('\t').unwrap();
+            row(&format!("`{words}`: {what}"), figure.parse().unwrap(), " ms", Some(target));
+        }
+    }
+}
+
 fn main() {
     let (scratch, chosen): (_, Vec<_>) =
         (Scratch::new(), std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect());
@@ -360,6 +467,10 @@ fn main() {
         ("debug", debugging),
         ("browse", browsing),
         ("check", checking),
+        ("diff", diffing),
+        ("report", reporting),
+        ("front", front_ends),
+        ("width", width::table),
     ] {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             part(&scratch);

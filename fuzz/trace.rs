@@ -5,4 +5,6 @@
 #[path = "../tests/e2e/hostile.rs"]
 mod hostile;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = hostile::trace(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    hostile::trace(input);
+});

@@ -55,7 +55,21 @@ need_wheel() {
     rmdir "$folder.new"
 }
 
+# The tools for the editor's and the browser's front ends.
+need_node_tools() {
+    command -v npm >/dev/null || need_packages nodejs npm
+    export NODE_PATH="$extras/node/node_modules"
+    PATH="$NODE_PATH/.bin:$PATH"
+    cmp -s tests/front/package.json "$extras/node/installed.json" && return
+    echo "Installing the packages in tests/front/package.json" >&2
+    mkdir -p "$extras/node"
+    cp tests/front/package.json "$extras/node"
+    (cd "$extras/node" && npm install --silent --ignore-scripts --no-audit --no-fund && cp package.json installed.json)
+}
+
 need_test_programs() {
+    need_node_tools
+    command -v chromium >/dev/null || need_packages chromium fonts-dejavu-core
     need_packages pocl-opencl-icd mesa-opencl-icd oclgrind python3-numpy python3-pyopencl python3-opencv \
         python3-gpyfft clblast-tests ffmpeg clpeak piglit llvm-spirv-14 clang-14
     # Intel's runtime has a licence of its own, and is only ever used by tests.

@@ -58,10 +58,22 @@ pub enum Command {
     Reduce(commands::extract::Options),
     /// Check that every byte of a trace is intact
     Verify(commands::verify::Options),
+    /// Open a trace in the browser, or write one self-contained page
+    View(commands::view::Options),
+    /// Serve the Debug Adapter Protocol on standard input and output, for an editor
+    Dap,
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual { folder: std::path::PathBuf },
 }
 
 /// Which dispatch a command is about.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Which {
     /// The dispatch, counted from 0 [default: the one that failed, else the first]
     #[arg(long, value_name = "N")]

@@ -5,7 +5,7 @@ use crate::folders;
 use crate::opened::{self, Opened};
 use crate::output::{Meter, count, quoted, tell};
 use anyhow::{Context, Result, anyhow, bail};
-use clrewind_debug::{Error, Found, LogSource};
+use clrewind_debug::{Error, Found, LogSource, Sampled, search_stored};
 use clrewind_format::log::{Log, Query, Search};
 use clrewind_format::{DispatchId, Trace, Writer, commas};
 use clrewind_instrument::Edit;
@@ -31,6 +31,8 @@ pub struct Logs {
     pub meter: Meter,
     /// Whether the command is one whose job it is to run the trace, whoever recorded it.
     pub may_run: bool,
+    /// Whether nothing is to run, whoever recorded it.
+    pub is_offline: bool,
 }
 
 fn fits(log: &Log, dispatch: DispatchId, focus: Focus) -> bool {
@@ -88,6 +90,7 @@ impl Logs {
             replayer,
             meter,
             may_run: false,
+            is_offline: false,
         };
         if logs.is_usual() {
             logs.stored = all_in(&logs.opened.trace).into_iter().map(Rc::new).collect();
@@ -236,6 +239,9 @@ impl Logs {
         what: &str,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        if self.is_offline {
+            bail!(Error::Offline(format!("there is no {what}")));
+        }
         let store = self.opened.command("log", flags);
         if self.replayer.is_none() && !self.may_run && !self.opened.may_run(&self.how.place) {
             bail!(Error::Offline(format!(
@@ -269,16 +275,39 @@ impl Logs {
         }
     }
 
-    /// Like [`Logs::ask`], but with no device the error says how to store the answer.
+    /// Answers a probe on the device, or with none from what is stored. Each work-item's value and marks
+    /// come with it if it `samples`.
     pub fn probe(
         &mut self,
         dispatch: DispatchId,
         query: &Query,
-        samples: Option<[PathBuf; 2]>,
-    ) -> Result<(Search, Timing)> {
-        let flags = if samples.is_some() { "--all".into() } else { flags_for(query) };
-        let store = self.opened.command("log", &format!("--dispatch {dispatch} {flags}"));
-        self.ask(dispatch, query, samples).map_err(|error| self.explain(error, &store))
+        samples: bool,
+    ) -> Result<(Search, Option<Timing>, Sampled)> {
+        let (flags, scratch) =
+            (if samples { "--all".into() } else { flags_for(query) }, tempfile::tempdir()?);
+        let paths = samples.then(|| ["values", "marks"].map(|name| scratch.path().join(name)));
+        let ask = |logs: &mut Logs| logs.ask(dispatch, query, paths.clone());
+        match self.unasked(
+            &format!("--dispatch {dispatch} {flags}"),
+            "value logs of every work-group",
+            ask,
+        ) {
+            Ok((search, timing)) => {
+                let read = |[values, marks]: [PathBuf; 2]| {
+                    std::io::Result::Ok([std::fs::read(values)?, std::fs::read(marks)?])
+                };
+                Ok((search, Some(timing), paths.map(read).transpose()?.unwrap_or_default()))
+            }
+            Err(error) if matches!(error.downcast_ref(), Some(Error::Offline(_))) => {
+                let known = self.find_search(dispatch, query).filter(|_| !samples);
+                let found = known.map_or_else(
+                    || search_stored(self, dispatch, query),
+                    |own| Ok(Some((own, Sampled::default()))),
+                )?;
+                found.map(|(search, sampled)| (search, None, sampled)).ok_or(error)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn get(&mut self, dispatch: DispatchId, item: Option<[u64; 3]>) -> Result<Found> {

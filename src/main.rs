@@ -3,6 +3,7 @@
 
 mod cli;
 mod commands;
+mod dap;
 mod differences;
 mod findings;
 mod folders;
@@ -12,11 +13,13 @@ mod opened;
 mod output;
 mod pixels;
 mod report;
+mod start;
 mod suite;
 mod timeline;
 mod trust;
+mod view;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use cli::{Cli, Command};
 use std::process::ExitCode;
 
@@ -48,6 +51,17 @@ fn run() -> anyhow::Result<u8> {
         Command::Export(args) => commands::export::run(args),
         Command::Reduce(args) => commands::extract::run(args, true),
         Command::Verify(args) => commands::verify::run(args),
+        Command::View(args) => commands::view::run(args),
+        Command::Dap => dap::serve(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "clrewind", &mut script);
+            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script).map(|()| 0)?)
+        }
+        Command::Manual { folder } => {
+            Ok(clap_mangen::generate_to(Cli::command().disable_help_subcommand(true), folder)
+                .map(|()| 0)?)
+        }
     }
 }
 

@@ -104,17 +104,30 @@ pub fn quoted(word: &(impl AsRef<std::ffi::OsStr> + ?Sized)) -> String {
     shlex::try_quote(&word).map_or_else(|_| word.to_string(), Cow::into_owned)
 }
 
-/// Shows the worker's progress on standard error, if that is a terminal.
+type Listener = dyn Fn(Option<&Progress>);
+
+/// Shows the worker's progress on standard error, if that is a terminal, or hands it to a listener.
 #[derive(Clone, Default)]
-pub struct Meter(std::rc::Rc<std::cell::RefCell<Option<ProgressBar>>>);
+pub struct Meter(
+    std::rc::Rc<std::cell::RefCell<Option<ProgressBar>>>,
+    Option<std::rc::Rc<Listener>>,
+);
 
 impl Meter {
-    /// One that shows nothing, until it is cleared.
+    /// One that shows nothing.
     pub fn hidden() -> Meter {
-        Meter(std::rc::Rc::new(Some(ProgressBar::hidden()).into()))
+        Meter::to(|_| {})
+    }
+
+    /// The `listener` gets none when a piece of work has ended.
+    pub fn to(listener: impl Fn(Option<&Progress>) + 'static) -> Meter {
+        Meter(Default::default(), Some(std::rc::Rc::new(listener)))
     }
 
     pub fn show(&self, progress: &Progress) {
+        if let Some(listener) = &self.1 {
+            return listener(Some(progress));
+        }
         let mut bar = self.0.borrow_mut();
         let bar = bar.get_or_insert_with(|| {
             let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
@@ -145,6 +158,7 @@ impl Meter {
 
     pub fn clear(&self) {
         self.0.take().inspect(|bar| bar.finish_and_clear());
+        self.1.iter().for_each(|listener| listener(None));
     }
 }
 

@@ -69,6 +69,11 @@ impl Element {
             .times((image.pixel_bytes / size).max(1))
     }
 
+    /// NumPy's name of its numbers, such as `f4`, and how many it has.
+    pub fn parts(self) -> (String, u64) {
+        (format!("{}{}", self.number.0, self.number.1), self.channels)
+    }
+
     pub fn bytes(self) -> u64 {
         self.number.1 * self.channels
     }

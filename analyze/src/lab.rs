@@ -38,6 +38,18 @@ impl Lab {
         }
     }
 
+    /// What the second of two `devices` leaves in `memory`, from the inputs that `dispatch` has on the first.
+    pub fn twin_result(
+        &self,
+        run: (&History, &Survey),
+        dispatch: DispatchId,
+        memory: clrewind_format::Memory,
+        devices: [Option<&DeviceChoice>; 2],
+    ) -> Result<Vec<u8>> {
+        let (lab, _file) = self.pinned(run, dispatch, &mut self.replayer(devices[0]))?;
+        Ok(lab.replayer(devices[1]).rebuild(dispatch, &[memory], false)?.concat())
+    }
+
     /// A lab in which `dispatch` has, on any device, the inputs that it has with `replayer`. The file
     /// must outlive it.
     pub(crate) fn pinned(

@@ -7,6 +7,9 @@ use crate::watch::Watch;
 use crate::{Error, Result};
 use clrewind_format::log::*;
 
+/// One run prints at most about this many bytes of messages.
+const MOST_PRINTED: usize = 4 << 20;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Kind {
     /// On a line or function, set in the kernel with this name.
@@ -34,6 +37,64 @@ pub struct Breakpoint {
     /// None if it means nothing in the current kernel.
     pub bound: Option<Bound>,
     pub watch: Option<Watch>,
+    /// Which of its hits count.
+    pub hits: Option<Hits>,
+    /// If it has one, it does not stop, and prints that with the values of what stands in braces.
+    pub message: Option<String>,
+}
+
+/// A rule on the number of a hit. Hits count from the start of the work-item, whichever way one runs.
+pub struct Hits {
+    rule: (&'static str, u64),
+    /// The work-item that was counted last, and the steps of its hits.
+    counted: Option<((clrewind_format::DispatchId, [u64; 3]), Vec<u64>)>,
+}
+
+impl std::str::FromStr for Hits {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Hits> {
+        let mark = ["==", ">=", "<=", ">", "<", "=", "%"]
+            .into_iter()
+            .find(|mark| text.trim().starts_with(mark))
+            .unwrap_or("");
+        let number = text.trim()[mark.len()..]
+            .trim()
+            .parse()
+            .ok()
+            .filter(|&number| number > 0 || mark != "%");
+        let wrong =
+            || Error::Invalid(format!("`{text}` is not a hit count, such as 3, >= 3 or % 3"));
+        Ok(Hits { rule: (mark, number.ok_or_else(wrong)?), counted: None })
+    }
+}
+
+impl Hits {
+    fn admits(&mut self, bound: &Bound, inside: &mut Inside) -> Result<bool> {
+        let whose = (inside.spot.group.log.dispatch, inside.spot.id());
+        if self.counted.as_ref().is_none_or(|own| own.0 != whose) {
+            let (mut spot, mut steps) = (inside.spot.at(crate::StepIndex(0))?, Vec::new());
+            while spot.advance(crate::Direction::Forward)? {
+                if bound.is_at(&spot) && is_met(bound.condition(), &spot, &mut inside.types)? {
+                    steps.push(spot.number());
+                }
+            }
+            self.counted = Some((whose, steps));
+        }
+        let hit = self
+            .counted
+            .as_ref()
+            .map_or(0, |own| own.1.partition_point(|&step| step <= inside.spot.number()))
+            as u64;
+        Ok(match self.rule {
+            (">=", least) => hit >= least,
+            ("<=", most) => hit <= most,
+            (">", below) => hit > below,
+            ("<", above) => hit < above,
+            ("%", period) => hit.is_multiple_of(period),
+            (_, only) => hit == only,
+        })
+    }
 }
 
 pub struct Bound {
@@ -44,6 +105,37 @@ pub struct Bound {
 }
 
 impl Breakpoint {
+    /// Whether it stops at this step. One with a message adds that to `printed` instead.
+    #[inline]
+    pub fn stops(&mut self, inside: &mut Inside, printed: &mut String) -> Result<bool> {
+        let Some(bound) = self.bound.as_ref().filter(|bound| bound.is_at(&inside.spot)) else {
+            return Ok(false);
+        };
+        if !is_met(bound.condition(), &inside.spot, &mut inside.types)?
+            || !self.hits.as_mut().map_or(Ok(true), |own| own.admits(bound, inside))?
+        {
+            return Ok(false);
+        }
+        let Some(message) = &self.message else { return Ok(true) };
+        for part in message.split_inclusive('}').take(if printed.len() < MOST_PRINTED {
+            usize::MAX
+        } else {
+            0
+        }) {
+            *printed += &match part.strip_suffix('}').and_then(|own| own.split_once('{')) {
+                Some((text, expression)) => {
+                    text.to_owned()
+                        + &inside
+                            .evaluate(expression)
+                            .map_or_else(|error| format!("<{error}>"), |own| own.0.to_string())
+                }
+                None => part.into(),
+            };
+        }
+        printed.extend((printed.len() < MOST_PRINTED).then_some('\n'));
+        Ok(false)
+    }
+
     /// Finds what it stands for in the kernel of `inside`.
     pub fn bind(&mut self, inside: &mut Inside) -> Result<()> {
         (self.bound, self.watch) = (None, None);

@@ -9,6 +9,7 @@ mod against;
 mod breakpoint;
 mod cache;
 mod console;
+mod explore;
 mod expr;
 mod finding;
 mod group;
@@ -31,6 +32,7 @@ mod why;
 mod writes;
 
 pub use console::{Console, Reply};
+pub use explore::Entry;
 pub use finding::Evidence;
 pub use memory::Missing;
 pub use parting::{Disagreement, Nature, Parting, Sides};

@@ -49,6 +49,8 @@ pub struct Session<'a> {
     pub(crate) operands: Vec<Operand>,
     /// What the user should know about the last move.
     pub(crate) notes: Vec<String>,
+    /// What breakpoints with a message have printed.
+    pub printed: String,
     pub(crate) caught: crate::finding::Caught,
     pub(crate) against: Option<crate::against::Against<'a>>,
 }
@@ -96,6 +98,7 @@ impl<'a> Session<'a> {
             item,
             operands,
             notes,
+            printed: String::new(),
             caught,
             against: None,
         })
@@ -233,6 +236,8 @@ impl<'a> Session<'a> {
             is_temporary,
             bound: None,
             watch: None,
+            hits: None,
+            message: None,
         };
         match (self.inside_mut(), &breakpoint.kind) {
             (Err(_), Kind::Kernel | Kind::Call) => {}
@@ -275,6 +280,26 @@ impl<'a> Session<'a> {
         let (number, statement) =
             (breakpoint.number, breakpoint.bound.as_ref().map(|bound| bound.statements[0]));
         Ok((number, self.inside().ok().zip(statement).map(|(inside, id)| inside.table()[id].line)))
+    }
+
+    /// Lets only some `hits` of a breakpoint count, or has it print `message` and go on.
+    pub fn qualify(
+        &mut self,
+        number: u32,
+        hits: Option<&str>,
+        message: Option<&str>,
+    ) -> Result<()> {
+        let hits =
+            hits.map(str::parse).transpose().inspect_err(|_| self.remove_breakpoint(number))?;
+        if let Some(own) = self.breakpoints.iter_mut().find(|own| own.number == number) {
+            (own.hits, own.message) = (hits, message.map(str::to_owned));
+        }
+        Ok(())
+    }
+
+    /// Deletes a breakpoint, a watchpoint or a catchpoint.
+    pub fn remove_breakpoint(&mut self, number: u32) {
+        self.breakpoints.retain(|own| own.number != number);
     }
 
     /// Stops at whatever a check finds in the current work-item. Returns the catchpoint's number.

@@ -1,7 +1,7 @@
 //! Running forward and backward: through a work-item, to others that write what is watched, and
 //! on through the whole trace.
 
-use crate::breakpoint::{Kind, is_met};
+use crate::breakpoint::Kind;
 use crate::run::{HostStop, Launch};
 use crate::session::Position;
 use crate::spot::Spot;
@@ -142,7 +142,13 @@ impl Session<'_> {
         let foreign =
             if motion == Motion::Continue { self.foreign_write(direction)? } else { None };
         let Session {
-            position: Position::Inside(inside), breakpoints, notes, caught, against, ..
+            position: Position::Inside(inside),
+            breakpoints,
+            notes,
+            printed,
+            caught,
+            against,
+            ..
         } = self
         else {
             return Ok(None);
@@ -183,11 +189,8 @@ impl Session<'_> {
                 );
                 return Ok(Some(Reason::Finding));
             }
-            for breakpoint in active.iter().filter(|_| standing != Reason::Start) {
-                if let Some(bound) =
-                    breakpoint.bound.as_ref().filter(|bound| bound.is_at(&inside.spot))
-                    && is_met(bound.condition(), &inside.spot, &mut inside.types)?
-                {
+            for breakpoint in active.iter_mut().filter(|_| standing != Reason::Start) {
+                if breakpoint.stops(inside, printed)? {
                     return Ok(Some(Reason::Breakpoint(breakpoint.number)));
                 }
             }

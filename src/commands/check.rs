@@ -142,6 +142,29 @@ fn ran(survey: &Survey, state: &DispatchState) -> bool {
     state.finished || failed.is_none_or(|failed| state.position <= failed.position)
 }
 
+/// The findings in a few dispatches of each kernel, as JSON, and what they cover.
+pub fn sample(opened: &Opened, how: &How, most: u64) -> Result<serde_json::Value> {
+    let (history, mut logs) = (opened.history()?, Logs::new(opened.clone(), how.clone())?);
+    let survey = history.survey()?;
+    let all = survey.dispatches.iter().filter(|state| ran(&survey, state)).collect();
+    let plan = CheckPlan {
+        setup: logs.setup(DispatchId(0)),
+        dispatches: sampled(&history, all, Some(most))?,
+        ..CheckPlan::default()
+    };
+    (logs.may_run, logs.meter) = (true, crate::output::Meter::hidden());
+    let mut replayer = opened.replayer(&how.place, &logs.meter)?;
+    let mut check = Check {
+        history: &history,
+        survey: &survey,
+        logs: Some(&mut logs),
+        suppressions: &Suppressions::default(),
+        announce: &mut |_| Ok(()),
+    };
+    let report = check.run(&mut replayer, plan, true)?;
+    Ok(json!({ "findings": report.findings, "summary": summary(&report, survey.dispatches.len()) }))
+}
+
 pub fn run(options: Options) -> Result<u8> {
     let mut suppressions = Suppressions::default();
     for path in &options.suppressions {

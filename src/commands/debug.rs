@@ -1,14 +1,12 @@
 //! `clrewind debug`: the terminal front end.
 
 use crate::cli::{self, How, Which};
-use crate::logs::{self, Logs};
-use crate::opened::{self, Opened};
+use crate::opened::Opened;
 use crate::output::{Meter, Out, tell};
+use crate::start::Start;
 use crate::{FOUND, folders};
 use anyhow::Result;
-use clrewind_analyze::Twin;
-use clrewind_debug::{Console, Session};
-use clrewind_format::DispatchId;
+use clrewind_debug::Console;
 use clrewind_replay::DeviceChoice;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -110,36 +108,17 @@ impl Terminal<'_> {
     }
 }
 
-/// The dispatch that failed, else the first. But a stranger's trace can only show its stored logs.
-fn choose(opened: &Opened, options: &Options) -> Result<DispatchId> {
-    if let (Some(id), None) = (options.which.dispatch, &options.which.kernel) {
-        return Ok(DispatchId(id));
-    }
-    let history = opened.history()?;
-    let survey = history.survey()?;
-    let (chosen, logs) =
-        (opened::choose(&history, &survey, &options.which)?.id, logs::all_in(&opened.trace));
-    let allowed = opened::matching(&history, &survey, &options.which)?;
-    let logged =
-        allowed.iter().map(|state| state.id).find(|&id| logs.iter().any(|log| log.dispatch == id));
-    let can_show =
-        || logs.iter().any(|log| log.dispatch == chosen) || opened.may_run(&options.how.place);
-    Ok(logged.filter(|_| !can_show()).unwrap_or(chosen))
-}
-
 pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
-    let dispatch = choose(&opened, &options)?;
-    let (place, meter) = (options.how.place.clone(), Meter::hidden());
-    let history = options.against.is_some().then(|| opened.history()).transpose()?;
-    let survey = history.as_ref().map(|history| history.survey()).transpose()?;
-    let mut logs = Box::new(Logs::new(opened.clone(), options.how)?);
-    logs.may_run = options.against.is_some();
-    let mut console = Console::new(Session::open(&opened.trace, logs, dispatch, options.item)?);
-    if let Some((device, run)) = options.against.zip(history.as_ref().zip(survey.as_ref())) {
-        let twin = Twin::new(opened.lab(place.timeout, &meter)?, run, (place.device, device));
-        console.session.compare_with(Box::new(twin), options.bounds.into())?;
-    }
+    let start = Start {
+        which: options.which,
+        item: options.item,
+        how: options.how,
+        against: options.against,
+        bounds: options.bounds,
+    };
+    let run = start.run(&opened)?;
+    let mut console = start.open(&opened, &run, Meter::default())?;
     // Only a crash of the driver leaves it outside the dispatch.
     let mut any_failed = console.session.log().is_none();
     console.session.take_notes().iter().for_each(|note| tell(format_args!("error: {note}")));

@@ -90,7 +90,7 @@ fn arguments(history: &History, dispatch: &Dispatch) -> Vec<(String, Value)> {
     dispatch.args.iter().enumerate().map(describe).collect()
 }
 
-fn row_json(
+pub fn row_json(
     history: &History,
     command: &Command,
     dispatch: &Dispatch,

@@ -75,7 +75,7 @@ fn reveals(trace: &Trace, notes: &Notes) -> Value {
     })
 }
 
-fn describe(trace: &Trace) -> Result<Value> {
+pub fn describe(trace: &Trace) -> Result<Value> {
     let (notes, (calls, failed_calls)) = (Notes::read(trace)?, trace.count::<Call>());
     let run = &notes.run;
     let platform = |platform: &Platform| {

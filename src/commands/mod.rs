@@ -15,3 +15,4 @@ pub mod probe;
 pub mod record;
 pub mod replay;
 pub mod verify;
+pub mod view;

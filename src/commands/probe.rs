@@ -8,7 +8,7 @@ use crate::opened::{self, Opened};
 use crate::output::{NewFile, Out, tell};
 use crate::pixels::{Element, Grid};
 use anyhow::{Context, Result, bail};
-use clrewind_debug::{Error, Sampled, Shown, Summary, search_stored};
+use clrewind_debug::{Sampled, Shown, Summary};
 use clrewind_format::log::{Outcome, Query, Search, Shape, mark};
 use serde_json::json;
 use std::path::PathBuf;
@@ -106,26 +106,9 @@ pub fn run(options: Options) -> Result<u8> {
         bail!("the file's name must end in .npy or .png");
     }
     let file = options.output.as_ref().map(|path| NewFile::new(path, options.force)).transpose()?;
-    let (mut logs, scratch) = (Logs::new(opened.clone(), options.how)?, tempfile::tempdir()?);
-    let paths = file.is_some().then(|| ["values", "marks"].map(|name| scratch.path().join(name)));
-    let (search, timing, sampled) = match logs.probe(dispatch, &query, paths.clone()) {
-        Ok((search, timing)) => {
-            let read = |[values, marks]: [PathBuf; 2]| {
-                std::io::Result::Ok([std::fs::read(values)?, std::fs::read(marks)?])
-            };
-            (search, Some(timing), paths.map(read).transpose()?.unwrap_or_default())
-        }
-        Err(error) if matches!(error.downcast_ref(), Some(Error::Offline(_))) => {
-            let known = logs.find_search(dispatch, &query).filter(|_| file.is_none());
-            let found = known.map_or_else(
-                || search_stored(&mut logs, dispatch, &query),
-                |own| Ok(Some((own, Sampled::default()))),
-            )?;
-            let (search, sampled) = found.ok_or(error)?;
-            (search, None, sampled)
-        }
-        Err(error) => return Err(error),
-    };
+    let mut logs = Logs::new(opened.clone(), options.how)?;
+    logs.may_run = true;
+    let (search, timing, sampled) = logs.probe(dispatch, &query, file.is_some())?;
     let summary = Summary::of(&search)?;
     if let (Some(mut file), Some(path)) = (file, &options.output) {
         let details =

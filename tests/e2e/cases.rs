@@ -72,3 +72,25 @@ fn on_intel() {
 fn on_rusticl() {
     check_all_on(RUSTICL);
 }
+
+#[test]
+fn the_script_for_devices_passes_with_a_gpus_limits() {
+    let mut scratch = Scratch::new();
+    Done::of(&mut scratch.command(&[
+        "cc",
+        "-shared",
+        "-fPIC",
+        &own("tests/programs/gpu_stand_in.c"),
+        "-o",
+        "gpu.so",
+    ]))
+    .exits(0);
+    scratch.variables.extend([
+        ("OPENCL_LAYERS", scratch.path("gpu.so").display().to_string()),
+        ("WORKLOADS", "matmul".into()),
+    ]);
+    let table = Done::of(&mut scratch.command(&[&own("scripts/try-device"), CLREWIND]))
+        .exits(0)
+        .says("GPU");
+    assert_eq!(table.out.matches("| ok |").count(), 20);
+}

@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 
 const SAMPLE_BYTES: &[u8] = include_bytes!("../../traces/sobel.cltrace");
 const COMMANDS: &str = "step 9;info locals;info args;bt;lanes x;next;finish;p in[3]@4;x/4 out;watch out[0];c;why out[37*160+101];\
-    why $1;history gx;rs 3;list;item 101,37;find x > 1;break 7;rc;info log;info host;goto end;break clFinish;c";
+    why $1;history top;rs 3;list;item 101,37;find x > 1;break 7;rc;info log;info host;goto end;break clFinish;c";
 
 static SAMPLE: LazyLock<Trace> = LazyLock::new(|| {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -193,7 +193,7 @@ pub fn log(input: &[u8]) -> usize {
 
 /// Likewise with an expression, of which each byte from 128 on is a word of the language.
 pub fn expression(input: &[u8]) -> usize {
-    const WORDS: &str = "in out x y width gx (float4) (uchar*) (long) (ulong) (half) (double2) sizeof as_int( convert_char4_sat( clamp( \
+    const WORDS: &str = "in out x y width edge (float4) (uchar*) (long) (ulong) (half) (double2) sizeof as_int( convert_char4_sat( clamp( \
         get_global_id( pixel( min( abs( isnan( any( 0x7fffffffffffffff 1e308 -2147483648 1.5f .xy .s0f .hi [ ] ( ) << >> @ $1 ->";
     thread_local!(static TRACE: Rc<Trace> = forged(&[], &[]));
     let words = Vec::from_iter(WORDS.split(' '));

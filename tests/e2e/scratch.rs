@@ -150,6 +150,13 @@ impl Scratch {
         Done::of(self.command(&[CLREWIND]).args(words))
     }
 
+    /// Runs a script that uses `tests/front/common.js`.
+    pub fn node(&self, words: &[&str]) -> Done {
+        let variables =
+            [("CLREWIND", CLREWIND), ("TRACE", TRACE), ("NODE_PATH", &extra("node/node_modules"))];
+        Done::of(self.command(&["node", "--test-reporter=tap"]).args(words).envs(variables))
+    }
+
     /// Runs a command of `clrewind` on the folder's trace.
     pub fn run(&self, name: &str, words: &[&str]) -> Done {
         Done::of(self.command(&[CLREWIND, name, TRACE]).args(words))

@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// Their own kernels go outside an object, which PoCL lets pass.
-const FAULTY: [&str; 3] = ["constant-load", "pyrit-wpa-psk", "atomic_int64_cmpxchg-local"];
+const FAULTY: [&str; 4] = ["constant-load", "pyrit-wpa-psk", "atomic_int64_cmpxchg-local", "bswap"];
+
+/// Each of these copies eight elements from an array of seven.
+fn reads_past_its_array(name: &str) -> bool {
+    name.starts_with("vload-") && name.ends_with("-private")
+}
 
 /// Logs the first dispatch of each distinct kernel in the trace, and returns each one's outcome.
 pub fn log_every_kernel(scratch: &Scratch) -> BTreeMap<String, String> {
@@ -82,7 +87,10 @@ fn piglit(count: usize) {
     let mut tally = tally.into_inner().unwrap();
     println!("{:?}", Vec::from_iter(tally.iter().map(|(outcome, names)| (outcome, names.len()))));
     assert!(tally["identical"].len() * 10 > count.min(639) * 8);
-    tally.entry("fault".into()).or_default().retain(|name| !FAULTY.contains(&name.as_str()));
+    tally
+        .entry("fault".into())
+        .or_default()
+        .retain(|name| !FAULTY.contains(&name.as_str()) && !reads_past_its_array(name));
     tally.retain(|outcome, names| !is_sound(outcome) && outcome != "skipped" && !names.is_empty());
     assert!(tally.is_empty(), "{tally:#?}");
 }

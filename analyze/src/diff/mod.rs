@@ -186,6 +186,10 @@ impl Report {
             return;
         };
         let (fast, slow) = if a.0[1] < b.0[1] { (a.0, b.0) } else { (b.0, a.0) };
+        // Some drivers do not time their kernels.
+        if fast[1] == 0.0 {
+            return;
+        }
         // One run has no spread to go by.
         let (ratio, least) = if a.1 < 4 { (3.0, 20e-3) } else { (1.5, 1e-3) };
         self.times.extend(

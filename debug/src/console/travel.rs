@@ -43,7 +43,7 @@ impl Inside {
     }
 
     /// How this log was taken, and what the user must know of it.
-    pub(super) fn describe_log(&self) -> String {
+    pub(crate) fn describe_log(&self) -> String {
         let (log, range) = (&self.spot.group.log, &self.spot.group.log.range);
         let sizes = |triple: &[u64; 3]| commas(range.used(triple)).replace(',', "x");
         let verdict = match log.outcome {

@@ -8,7 +8,7 @@ mod parse;
 mod show;
 mod types;
 
-pub use eval::{Evaluator, MAX_VALUE_BYTES};
+pub use eval::{Content, Evaluator, MAX_VALUE_BYTES, Value};
 pub use number::{Number, float_bits};
 pub use operate::order;
 pub use parse::{Expr, parse};

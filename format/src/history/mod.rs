@@ -169,15 +169,27 @@ impl<'t> History<'t> {
         Err(Error::Absent(format!("the trace has no command {position}")))
     }
 
-    /// The bytes of `memory` before or after the dispatch at `position`, if they are stored. What
-    /// the host read later counts, as long as nothing wrote in between. Bytes that nothing ever
-    /// wrote are zero.
+    /// The bytes of `memory` before or after the dispatch at `position`, if they are stored. Bytes that
+    /// nothing ever wrote are zero.
     pub fn stored_bytes(
         &self,
         position: usize,
         memory: BufferId,
         before: bool,
     ) -> Result<Option<Vec<u8>>> {
+        let (root, rows) = self.locate(&self.memory(memory)?.whole())?;
+        self.stored_contents(position, memory, before)?
+            .map(|own| own.read(self.trace, root.id, rows))
+            .transpose()
+    }
+
+    /// What holds those bytes. What the host read later counts, as long as nothing wrote in between.
+    pub fn stored_contents(
+        &self,
+        position: usize,
+        memory: BufferId,
+        before: bool,
+    ) -> Result<Option<Contents>> {
         let (root, rows) = self.locate(&self.memory(memory)?.whole())?;
         let (dispatch, mut contents, later) = self.advance_to(position)?;
         if !before {
@@ -196,10 +208,7 @@ impl<'t> History<'t> {
                 contents.finish(self, &command, position)?;
             }
         }
-        contents
-            .is_known(root.id, rows)
-            .then(|| contents.read(self.trace, root.id, rows))
-            .transpose()
+        Ok(contents.is_known(root.id, rows).then_some(contents))
     }
 
     /// The roots that an operation may change.

@@ -1,0 +1,80 @@
+//! `clrewind view`.
+
+use crate::cli::{self, Bounds, How, Which};
+use crate::opened::Opened;
+use crate::output::{NewFile, Out, tell};
+use crate::start::Start;
+use crate::view;
+use anyhow::Result;
+use clrewind_replay::DeviceChoice;
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The trace
+    trace: PathBuf,
+    /// Write one self-contained page, and serve nothing
+    #[arg(short, long, value_name = "FILE.html")]
+    output: Option<PathBuf>,
+    /// Replace the page if it exists
+    #[arg(long, requires = "output")]
+    force: bool,
+    /// The port on the loopback address [default: any free one]
+    #[arg(long, conflicts_with = "output")]
+    port: Option<u16>,
+    /// Only print the address, and start no browser
+    #[arg(long, conflicts_with = "output")]
+    no_open: bool,
+    #[command(flatten)]
+    which: Which,
+    /// The work-item to start in, and whose work-group a page holds [default: a stored one]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = cli::ids)]
+    item: Option<[u64; 3]>,
+    #[command(flatten)]
+    how: How,
+    /// Show this second device side by side
+    #[arg(long, value_name = "WHERE[,NAME=VALUE...]", conflicts_with_all = ["source", "options"])]
+    against: Option<DeviceChoice>,
+    #[command(flatten)]
+    bounds: Bounds,
+}
+
+pub fn run(options: Options) -> Result<u8> {
+    let start = Start {
+        which: options.which,
+        item: options.item,
+        how: options.how,
+        against: options.against,
+        bounds: options.bounds,
+    };
+    let opened = Opened::new(&options.trace)?;
+    if let Some(path) = &options.output {
+        let mut file = NewFile::new(path, options.force)?;
+        let page = view::report(&opened, &start)?;
+        file.file.write_all(page.as_bytes())?;
+        file.keep()?;
+        tell(format_args!(
+            "{}: {}; it reveals what the trace does",
+            path.display(),
+            indicatif::HumanBytes(page.len() as u64)
+        ));
+        return Ok(0);
+    }
+    let (server, mut out) = (view::Server::new(options.port.unwrap_or(0))?, Out::new());
+    out.line(&server.url)?;
+    out.flush()?;
+    // Other users can read a browser's arguments, so the token goes through a file.
+    let mut lead = tempfile::Builder::new().suffix(".html").tempfile()?;
+    if !options.no_open && std::io::stdout().is_terminal() {
+        write!(lead, "<meta http-equiv=\"refresh\" content=\"0;url={}\">", server.url)?;
+        _ = Command::new("xdg-open")
+            .arg(lead.path())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn();
+    }
+    tell("Only this machine can reach that address. Ctrl-C ends it.");
+    server.serve(&options.trace, &start).map(|()| 0)
+}
