@@ -47,8 +47,10 @@ pub struct Breakpoint {
 pub struct Hits {
     rule: (&'static str, u64),
     /// The work-item that was counted last, and the steps of its hits.
-    counted: Option<((clrewind_format::DispatchId, [u64; 3]), Vec<u64>)>,
+    counted: Option<(Whose, Vec<u64>)>,
 }
+
+type Whose = (clrewind_format::DispatchId, [u64; 3]);
 
 impl std::str::FromStr for Hits {
     type Err = Error;

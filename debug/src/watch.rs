@@ -27,8 +27,10 @@ pub struct Watch {
     /// An expression's value at the last step where it had one.
     last: Option<Shown>,
     /// A work-item and a tile, and its writes there to each place.
-    writes: Option<(([u64; 3], usize), Vec<Vec<Write>>)>,
+    writes: Option<(Page, Vec<Vec<Write>>)>,
 }
+
+type Page = ([u64; 3], usize);
 
 /// A write of another work-item to what is watched.
 pub struct Foreign {

@@ -41,7 +41,7 @@ impl Adapter<'_> {
             _ => {
                 let (file, shift) = self
                     .files
-                    .to_trace(source)
+                    .in_trace(source)
                     .context("the program of this dispatch does not have the text of this file")?;
                 let line = given["line"].as_i64().unwrap_or(0) + self.line_shift + shift;
                 let (number, line) =

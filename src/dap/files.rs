@@ -76,12 +76,12 @@ impl Files {
     }
 
     /// The name of the traced file that has a `source`, and what to add to its lines.
-    pub fn to_trace(&self, source: &Value) -> Option<(&str, i64)> {
+    pub fn in_trace(&self, source: &Value) -> Option<(&str, i64)> {
         self.find(self.text(source)?).map(|own| (&*self.traced[own.file].0, own.shift))
     }
 
     /// The `source` and the line that show a line of the trace.
-    pub fn to_editor(&mut self, name: &str, line: u32) -> (Value, i64) {
+    pub fn in_editor(&mut self, name: &str, line: u32) -> (Value, i64) {
         let Some(file) = self.traced.iter().position(|own| own.0 == name) else {
             return (Value::Null, 0);
         };

@@ -111,7 +111,7 @@ impl Adapter<'_> {
         let [first, most] =
             ["startFrame", "levels"].map(|name| arguments[name].as_u64().unwrap_or(0) as usize);
         let frames = stack.iter().enumerate().skip(first).take(if most == 0 { usize::MAX } else { most }).map(|(depth, at)| {
-            let (source, line) = self.files.to_editor(&at.file, at.line);
+            let (source, line) = self.files.in_editor(&at.file, at.line);
             let name = at.call.map_or(at.function.clone(), |call| format!("{} (call {call}, {}:{})", at.function, at.file, at.line));
             let (line, column) = if source.is_null() { (0, 0) } else { (line - self.line_shift, 1 - self.column_shift) };
             json!({ "id": self.give(Handle::Frame(Frame { item, step: at.step, depth })), "name": name, "source": source, "line": line, "column": column })

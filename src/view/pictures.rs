@@ -90,7 +90,7 @@ enum Held {
 #[derive(Default)]
 pub struct Pictures {
     /// The latest last, each by what was asked for.
-    held: Vec<(String, Held)>,
+    held: Vec<(Value, Held)>,
     logs: Option<crate::logs::Logs>,
 }
 
@@ -148,11 +148,7 @@ impl Pictures {
             (query.number("offset")?, query.number("length")?, query.0.clone());
         limits::hold(length, MOST_BYTES, "bytes in one picture")?;
         (key["offset"], key["length"]) = (Value::Null, Value::Null);
-        let known = self
-            .held
-            .iter()
-            .position(|own| own.0 == key.to_string())
-            .map(|at| self.held.remove(at).1);
+        let known = self.held.iter().position(|own| own.0 == key).map(|at| self.held.remove(at).1);
         let held = known.map_or_else(|| make(self), Ok)?;
         let bytes = match &held {
             Held::Bytes(all) => Vec::from(
@@ -172,7 +168,7 @@ impl Pictures {
             }
         };
         self.held.drain(..self.held.len().saturating_sub(KEPT - 1));
-        self.held.push((key.to_string(), held));
+        self.held.push((key, held));
         Ok(bytes)
     }
 

@@ -50,10 +50,10 @@ fn the_reference_has_every_command_and_flag() {
         .filter(|name| !["", "help"].contains(name))
     {
         let help = scratch.clrewind(&[name, "-h"]).out;
-        let flags = help
-            .lines()
-            .filter(|line| line.trim_start().starts_with('-'))
-            .filter_map(|line| line.split(' ').find(|word| word.starts_with("--")));
+        let flags =
+            help.lines().filter(|line| line.trim_start().starts_with('-')).filter_map(|line| {
+                line.split(' ').find(|word| word.starts_with("--") && !word.ends_with(']'))
+            });
         for word in flags.filter(|flag| *flag != "--help").chain([&*format!("`{name}")]) {
             assert!(reference.contains(word), "docs/commands.md lacks {word} of {name}");
         }

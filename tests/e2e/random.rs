@@ -50,7 +50,7 @@ impl Generator {
                     Rc::new(|item| (item.values[COUNTER], item.values[COUNTER] += 1).0),
                 );
             }
-            ..4 => return (NAMES[slot].into(), Rc::new(move |item| item.values[slot])),
+            1..4 => return (NAMES[slot].into(), Rc::new(move |item| item.values[slot])),
             _ => {}
         }
         let [(x, a), (y, b), (z, c)] = [(); 3].map(|()| self.expression(depth - 1));

@@ -63,7 +63,7 @@ fn piglit(count: usize) {
         Mutex::new(BTreeMap::<_, Vec<_>>::new()),
     );
     let work = || {
-        while let Some(file) = (|| files.lock().unwrap().pop())() {
+        for file in std::iter::from_fn(|| files.lock().unwrap().pop()) {
             let (scratch, name) =
                 (Scratch::new(), file.file_stem().unwrap().to_str().unwrap().to_owned());
             let passes = scratch

@@ -282,7 +282,7 @@ impl<'a> Tree<'a> {
         }
         if self.is(at, "if for while switch do") && depth < DEPTH {
             let start = if self.is(at, "do") { at + 1 } else { self.after(at + 1) };
-            let mut bodies = vec![start..self.cut_statement(start, end, depth + 1)];
+            let mut bodies = Vec::from_iter(Some(start..self.cut_statement(start, end, depth + 1)));
             let mut last = bodies[0].end;
             if self.is(at, "if") && self.is(last, "else") {
                 bodies.push(last + 1..self.cut_statement(last + 1, end, depth + 1));

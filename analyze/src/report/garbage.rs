@@ -12,6 +12,7 @@ use std::ops::Range;
 /// Of the earlier dispatches that may write such memory, this many at either end are asked what they do.
 const ASKED_WRITERS: usize = 4;
 
+type Bytes = BTreeMap<BufferId, RangeSet<u64>>;
 type Footprints = BTreeMap<u64, Vec<Footprint>>;
 
 /// The unwritten bytes of each input when the excerpt first uses it, and the dispatches before that may
@@ -21,7 +22,7 @@ fn unwritten(
     history: &History,
     known: &Footprints,
     is_wary: bool,
-) -> Result<(BTreeMap<BufferId, RangeSet<u64>>, Vec<u64>)> {
+) -> Result<(Bytes, Vec<u64>)> {
     let chosen: BTreeSet<_> = excerpt.dispatches().map(|own| own.id).collect();
     let (mut undefined, mut found, mut writers) =
         (Undefined::default(), BTreeMap::new(), Vec::new());

@@ -112,9 +112,10 @@ impl Identity {
                 };
                 self.mask(&mut file.bytes.0, is_code);
                 names.extend(tokens.iter().map(|own| own.text.to_vec()));
-                // As short a tail of its path as tells it from the others.
+                // Its folder and name, and more only to tell it from the others.
                 let parts = Vec::from_iter(file.path.split('/'));
-                let mut tails = (0..parts.len()).rev().map(|from| parts[from..].join("/"));
+                let mut tails =
+                    (0..parts.len().max(2) - 1).rev().map(|from| parts[from..].join("/"));
                 file.path = tails
                     .find(|tail| {
                         headers.iter().filter(|own| Path::new(own).ends_with(tail)).count() < 2

@@ -295,8 +295,9 @@ impl Reducer<'_> {
             self.offer(candidate)?;
         }
         for root in Vec::from_iter(self.best().inputs.keys().copied()) {
-            let mut open =
-                std::collections::VecDeque::from([0..self.best().inputs[&root].bytes.len()]);
+            let mut open = std::collections::VecDeque::from_iter(Some(
+                0..self.best().inputs[&root].bytes.len(),
+            ));
             for _ in 0..24 {
                 let Some(span) = open.pop_front() else { break };
                 let mut candidate = self.best().clone();

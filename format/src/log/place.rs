@@ -117,14 +117,14 @@ impl Table {
         mut near: Vec<StatementId>,
         names: &[&str],
     ) -> Result<Vec<StatementId>, String> {
-        for name in names.iter().filter(|name| !near.iter().any(|&id| self.sees(id, name))) {
+        if let Some(name) = names.iter().find(|name| !near.iter().any(|&id| self.sees(id, name))) {
             let next = near.last().map(|last| StatementId(last.0 + 1));
             let next = next.filter(|next| (next.0 as usize) < self.statements.len());
             let hint = next.filter(|&next| self.sees(next, name)).map(|next| {
                 let line = self.place(self[next].line);
                 format!(", since that statement has not yet run; it is at {line}")
             });
-            Err(format!("`{name}` is not in scope there{}", hint.unwrap_or_default()))?;
+            return Err(format!("`{name}` is not in scope there{}", hint.unwrap_or_default()));
         }
         near.retain(|&id| names.iter().all(|name| self.sees(id, name)));
         if near.iter().any(|&id| !self[id].is_continuation) {

@@ -95,10 +95,9 @@ pub fn try_edit(
     for state in survey.dispatches.iter().filter(|state| chosen.is_none_or(|id| id == state.id.0)) {
         let kernel = history.kernel(state.kernel)?;
         let key = (kernel.build, &kernel.name);
-        if !kernels.contains_key(&key) {
+        if let std::collections::hash_map::Entry::Vacant(entry) = kernels.entry(key) {
             let suits = chosen.is_some() || compiler.suits(history, kernel, edit)?;
-            kernels
-                .insert(key, suits.then(|| clrewind_instrument::describe(history, state.kernel)));
+            entry.insert(suits.then(|| clrewind_instrument::describe(history, state.kernel)));
         }
         // What was queued behind the dispatch that failed never ran.
         let ran = chosen.is_some() || state.finished || survey.failed == Some(state.id);

@@ -37,11 +37,13 @@ pub struct Shape {
     pub copies_structs: bool,
 }
 
+/// A queue, options and macros.
+type Asker = (*const cl::Queue, Vec<u8>, Vec<String>);
+
 #[derive(Default)]
 pub struct Compiler {
     sources: FxHashMap<Origin, Rc<Sources>>,
-    /// By queue, options and macros.
-    askers: FxHashMap<(*const cl::Queue, Vec<u8>, Vec<String>), Rc<cl::Kernel>>,
+    askers: FxHashMap<Asker, Rc<cl::Kernel>>,
     variants: FxHashMap<(Origin, Shape, Backend), Rc<Variant>>,
     edited: FxHashMap<Origin, Rc<cl::Kernel>>,
     suited: FxHashMap<(BuildId, String, Edit), Rc<bool>>,

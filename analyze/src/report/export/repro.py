@@ -35,7 +35,8 @@ def open_device(recorded: bytes, driver: bytes) -> None:
 
 
 def build_source(path: bytes, options: bytes) -> None:
-    run.program = cl.Program(run.context, load(path).decode(errors="replace")).build(options.decode())
+    text = load(path).decode(errors="replace")
+    run.program = cl.Program(run.context, text).build(options.decode(), cache_dir=False)
 
 
 def build_binary(path: bytes, options: bytes) -> None:
