@@ -6,9 +6,8 @@ use crate::{folders, trust};
 use anyhow::{Context, Result, bail};
 use clrewind_analyze::Lab;
 use clrewind_format::history::{DispatchState, History, Notes, Survey};
-use clrewind_format::{Build, Dispatch, DispatchId, Exit, Op, Trace, commas};
+use clrewind_format::{Dispatch, DispatchId, Op, Trace, commas};
 use clrewind_replay::{Replayer, Settings};
-use opencl_sys::{CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -39,38 +38,6 @@ impl Opened {
     /// A command line of `clrewind` about this trace.
     pub fn command(&self, name: &str, rest: &str) -> String {
         format!("clrewind {name} {} {rest}", quoted(&self.path)).trim_end().to_owned()
-    }
-
-    /// The trace's dispatches. A GPU that loses its context tells nothing more of those before the one at
-    /// fault, so with a `place` to run them, a replay finds out which that is.
-    pub fn survey(&self, history: &History, place: Option<&Where>) -> Result<Survey> {
-        let mut survey = history.survey()?;
-        let is_gpu = |own: &Build| {
-            own.devices
-                .iter()
-                .flat_map(|&id| history.device(id))
-                .any(|own| own.properties.number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU != 0)
-        };
-        let was_stopped = history.notes.exit.as_ref().is_none_or(|own| matches!(own, Exit::Signal { name, .. } if name != "SIGABRT" && name != "SIGSEGV"));
-        let is_open = survey.failed.is_some()
-            && !was_stopped
-            && survey.dispatches.iter().filter(|own| !own.finished).count() > 1;
-        if let Some(place) = place.filter(|_| is_open && history.notes.builds.values().any(is_gpu))
-        {
-            let report =
-                self.replayer(place, &Meter::default())?.replay(history, None, Default::default());
-            let crash =
-                report.into_iter().flat_map(|own| own.mismatches).find(|own| own.kind == "crash");
-            if let Some(id) = crash.and_then(|own| own.dispatch).map(DispatchId) {
-                survey.failed = Some(id);
-                survey
-                    .dispatches
-                    .iter_mut()
-                    .filter(|own| own.id < id && !own.finished)
-                    .for_each(|own| (own.finished, own.completion) = (true, None));
-            }
-        }
-        Ok(survey)
     }
 
     /// Whether a command that is not meant to run the trace may do so.

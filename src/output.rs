@@ -38,16 +38,31 @@ impl Out {
         self.text(&format!("{line}\n"))
     }
 
+    /// JSON lets the control codes from 127 on stand, and some terminals obey those.
+    fn value(&mut self, value: &impl serde::Serialize) -> io::Result<()> {
+        let text = serde_json::to_string(value)?;
+        if text.is_ascii() && !text.contains('\x7F') {
+            return self.0.write_all(text.as_bytes());
+        }
+        text.chars().try_for_each(|c| {
+            if c.is_control() {
+                write!(self.0, "\\u{:04x}", u32::from(c))
+            } else {
+                write!(self.0, "{c}")
+            }
+        })
+    }
+
     /// One value, on one line.
     pub fn json(&mut self, value: &impl serde::Serialize) -> io::Result<()> {
-        serde_json::to_writer(&mut self.0, value)?;
+        self.value(value)?;
         self.0.write_all(b"\n")
     }
 
     /// The element of an array with this index. [`Out::end_array`] follows the last.
     pub fn element(&mut self, index: usize, value: &impl serde::Serialize) -> io::Result<()> {
         self.0.write_all(if index == 0 { b"[" } else { b",\n" })?;
-        Ok(serde_json::to_writer(&mut self.0, value)?)
+        self.value(value)
     }
 
     pub fn end_array(&mut self, count: usize) -> io::Result<()> {

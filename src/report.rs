@@ -77,11 +77,6 @@ fn identity() -> Identity {
 }
 
 impl Options {
-    /// The first device.
-    pub fn place(&self) -> cli::Where {
-        cli::Where { device: self.device.first().cloned(), timeout: self.timeout }
-    }
-
     /// `is_single` if it may be only one dispatch.
     pub fn subject(&self, history: &History, survey: &Survey, is_single: bool) -> Result<Subject> {
         let (notes, mut builds) = (&history.notes, history.notes.builds.values());

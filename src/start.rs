@@ -32,15 +32,7 @@ impl Start {
             return Ok(DispatchId(id));
         }
         let history = opened.history()?;
-        let mut survey =
-            opened.survey(&history, Some(&self.how.place).filter(|own| opened.may_run(own)))?;
-        // With no device to tell, a stored fault is the better guess.
-        survey.failed = survey.failed.map(|id| {
-            logs::all_in(&opened.trace)
-                .iter()
-                .find(|log| log.first_fault.is_some() && log.dispatch >= id)
-                .map_or(id, |log| log.dispatch)
-        });
+        let survey = history.survey()?;
         let (chosen, logs) =
             (opened::choose(&history, &survey, &self.which)?.id, logs::all_in(&opened.trace));
         let allowed = opened::matching(&history, &survey, &self.which)?;

@@ -23,6 +23,10 @@ fn command(id: usize, queue: u64, waits: &[u64], op: Op) -> Command {
 
 /// A trace with buffers 1 and 2, and in-order queues 1 and 2.
 fn trace(commands: &[Command], captures: &[Capture]) -> Trace {
+    trace_with(commands, |writer| captures.iter().for_each(|capture| writer.push(capture).unwrap()))
+}
+
+fn trace_with(commands: &[Command], more: impl FnOnce(&mut Writer)) -> Trace {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer = Writer::create(file.reopen().unwrap()).unwrap();
     for number in [1, 2] {
@@ -51,7 +55,7 @@ fn trace(commands: &[Command], captures: &[Capture]) -> Trace {
             .unwrap();
     }
     commands.iter().for_each(|command| writer.push(command).unwrap());
-    captures.iter().for_each(|capture| writer.push(capture).unwrap());
+    more(&mut writer);
     writer.flush().unwrap();
     Trace::open(file.path()).unwrap()
 }
@@ -167,4 +171,25 @@ fn what_waits_for_a_user_event_runs_after_its_signal() {
     let order: Vec<_> =
         History::new(&trace).unwrap().schedule().map(|command| command.unwrap().id.0).collect();
     assert_eq!(order, [1, 4, 5, 2, 3, 6]);
+}
+
+#[test]
+fn a_completion_with_no_time_before_a_failed_wait_is_a_gpus_crash() {
+    for (status, failed) in [(0, None), (-36, Some(DispatchId(1)))] {
+        let commands = [0, 1, 2].map(|at| command(at + 1, 1, &[], dispatch(at as u64, &[1])));
+        let trace = trace_with(&commands, |writer| {
+            for (command, duration) in commands.iter().zip([Some(3), None, None]) {
+                writer
+                    .push(&Completion { command: command.id, status: 0, start: 0, duration })
+                    .unwrap();
+            }
+            writer
+                .push(&Call {
+                    returned: Some(Returned { status, ..Returned::default() }),
+                    ..Call::default()
+                })
+                .unwrap();
+        });
+        assert_eq!(History::new(&trace).unwrap().survey().unwrap().failed, failed);
+    }
 }

@@ -145,7 +145,7 @@ fn ran(survey: &Survey, state: &DispatchState) -> bool {
 /// The findings in a few dispatches of each kernel, as JSON, and what they cover.
 pub fn sample(opened: &Opened, how: &How, most: u64) -> Result<serde_json::Value> {
     let (history, mut logs) = (opened.history()?, Logs::new(opened.clone(), how.clone())?);
-    let survey = opened.survey(&history, Some(&how.place))?;
+    let survey = history.survey()?;
     let all = survey.dispatches.iter().filter(|state| ran(&survey, state)).collect();
     let plan = CheckPlan {
         setup: logs.setup(DispatchId(0)),
@@ -179,7 +179,7 @@ pub fn run(options: Options) -> Result<u8> {
     };
     let (opened, mut out) = (Opened::new(&path)?, Out::new());
     let (history, mut logs) = (opened.history()?, Logs::new(opened.clone(), options.how.clone())?);
-    let (survey, meter) = (opened.survey(&history, Some(&options.how.place))?, logs.meter.clone());
+    let (survey, meter) = (history.survey()?, logs.meter.clone());
     let mut all = opened::among(&history, &survey, &options.dispatch, &options.kernel)?;
     all.retain(|state| !options.dispatch.is_empty() || ran(&survey, state));
     let plan = CheckPlan {

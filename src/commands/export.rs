@@ -52,8 +52,8 @@ pub fn run(Options { report: options, output, python }: Options) -> Result<u8> {
     }
     let (opened, meter, mut out) = (Opened::new(&options.trace)?, Meter::default(), Out::new());
     let mut history = opened.history()?;
-    let may_run = opened.may_run(&options.place());
-    let survey = opened.survey(&history, may_run.then_some(&options.place()))?;
+    let (survey, may_run) =
+        (history.survey()?, !options.device.is_empty() || trust::is_local(&opened.trace));
     let dropped =
         if trust::is_local(&opened.trace) { Default::default() } else { history.notes.confine() };
     let subject = options.subject(&history, &survey, true)?;

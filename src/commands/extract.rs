@@ -141,7 +141,7 @@ fn markdown(
 pub fn run(Options { report: options, item: items, output }: Options, reduces: bool) -> Result<u8> {
     let (opened, meter, mut out) = (Opened::new(&options.trace)?, Meter::default(), Out::new());
     let (history, file) = (opened.history()?, NewFile::new(&output, options.force)?);
-    let survey = opened.survey(&history, Some(&options.place()))?;
+    let survey = history.survey()?;
     let subject = options.subject(&history, &survey, reduces)?;
     if let Subject::Dispatches(ids) = &subject
         && let Some(&last) = ids.last()

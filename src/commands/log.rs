@@ -189,7 +189,7 @@ fn describe(taken: &Taken, kernel: &str) -> Result<String> {
 pub fn run(options: Options) -> Result<u8> {
     let (opened, mut out) = (Opened::new(&options.trace)?, Out::new());
     let history = opened.history()?;
-    let states = chosen(&history, &opened.survey(&history, Some(&options.how.place))?, &options)?;
+    let states = chosen(&history, &history.survey()?, &options)?;
     for state in states.iter().filter(|_| !options.item.is_empty()) {
         let dispatch = opened::dispatch(&history, state.id)?;
         options.item.iter().try_for_each(|&item| opened::check_item(&dispatch, item))?;

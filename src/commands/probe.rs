@@ -97,12 +97,7 @@ pub fn run(options: Options) -> Result<u8> {
     let (opened, mut out, query) =
         (Opened::new(&options.trace)?, Out::new(), options.question.query());
     let history = opened.history()?;
-    let dispatch = opened::choose(
-        &history,
-        &opened.survey(&history, Some(&options.how.place))?,
-        &options.which,
-    )?
-    .id;
+    let dispatch = opened::choose(&history, &history.survey()?, &options.which)?.id;
     let extension = options
         .output
         .as_ref()

@@ -66,8 +66,10 @@ pub fn run(options: Options) -> Result<u8> {
     out.line(&server.url)?;
     out.flush()?;
     // Other users can read a browser's arguments, so the token goes through a file.
-    let mut lead = tempfile::Builder::new().suffix(".html").tempfile()?;
-    if !options.no_open && std::io::stdout().is_terminal() {
+    let opens = !options.no_open && std::io::stdout().is_terminal();
+    let mut lead =
+        opens.then(|| tempfile::Builder::new().suffix(".html").tempfile()).transpose()?;
+    if let Some(lead) = &mut lead {
         write!(lead, "<meta http-equiv=\"refresh\" content=\"0;url={}\">", server.url)?;
         _ = Command::new("xdg-open")
             .arg(lead.path())

@@ -150,7 +150,7 @@ fn no_include_or_option_reaches_outside_the_trace() {
 fn names_and_options_stay_data_in_an_export_and_on_the_terminal() {
     let scratch = Scratch::new();
     let nasty =
-        "\");system(\"touch${IFS}made\");/*`touch${IFS}made`$(touch${IFS}made)??/\u{1b}[2J\\";
+        "\");system(\"touch${IFS}made\");/*`touch${IFS}made`$(touch${IFS}made)??/\u{1b}[2J\u{9b}\\";
     forge(&scratch, |_, note| match note {
         Note::Build(build) => {
             build.options = "-DA=`touch${IFS}made`$(touch${IFS}made)??/".as_bytes().into()
@@ -164,7 +164,9 @@ fn names_and_options_stay_data_in_an_export_and_on_the_terminal() {
         Note::Run(run) => run.os = format!("{nasty}\n```\n# heading"),
         _ => {}
     });
-    assert!(!scratch.offline("info", &[]).exits(0).out.contains('\u{1b}'));
+    for flags in [&[][..], &["--json"]] {
+        assert!(!scratch.offline("info", flags).exits(0).out.contains(['\u{1b}', '\u{9b}']));
+    }
     scratch.offline("export", &["-o", "c"]).exits(0);
     let done = Done::of(&mut scratch.command(&["make", "-C", "c", "run"])).exits(0);
     assert!(!done.out.contains('\u{1b}') && !scratch.path("c/made").exists());

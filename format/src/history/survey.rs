@@ -211,7 +211,13 @@ impl Surveyor<'_> {
 impl History<'_> {
     /// Goes through every command once.
     pub fn survey(&self) -> Result<Survey> {
+        let exited = matches!(self.notes.exit, Some(Exit::Code(0)));
+        // NVIDIA's driver reports what a crash has ended as complete, with no times, and fails the next wait.
+        let is_suspect = !exited && self.trace.count::<Call>().1 > 0;
         let completions = intact(self.trace.events::<Completion>())
+            .filter(|done| {
+                !(is_suspect && matches!(done, Ok(Completion { status: 0, duration: None, .. })))
+            })
             .map(|done| done.map(|done| (done.command, done)));
         let mut surveyor = Surveyor {
             history: self,
@@ -234,7 +240,6 @@ impl History<'_> {
         }
         surveyor.confirm();
         let mut dispatches = surveyor.dispatches;
-        let exited = matches!(self.notes.exit, Some(Exit::Code(0)));
         let failed = dispatches
             .iter()
             .find(|state| !state.finished && (!exited || state.completion.is_some()));

@@ -2,7 +2,7 @@
 import { ask, heldWriters } from "./api.js";
 import { address, choices, failure, field, fill, make, menu, remember, size } from "./dom.js";
 import { longList } from "./list.js";
-import { bounds, brief, half, picture, plot } from "./picture.js";
+import { bounds, brief, half, picture, plot, usualBounds } from "./picture.js";
 
 const NUMBERS = {
   u1: ["uchar", Uint8Array], i1: ["char", Int8Array], u2: ["ushort", Uint16Array], i2: ["short", Int16Array],
@@ -76,14 +76,15 @@ async function content(given, own, shape, sides) {
     return table({ ...query, sides }, shape, own, choose);
   }
   const all = await Promise.all(sides.map((side) => numbers({ ...query, side }, shape, first, shape.perSlice)));
-  const [found, isDifference] = [all.map((values) => bounds(values, shape.channels, shape.picks)), sides[0].includes("-")];
+  const isDifference = sides[0].includes("-");
+  const found = all.map((values) => (isDifference || shape.as === "plot" ? bounds : usualBounds)(values, shape.channels, shape.picks));
   let [low, high] = [Math.min(...found.map((side) => side.low)), Math.max(...found.map((side) => side.high))];
   if (isDifference && shape.as === "image") [low, high] = [-(Math.max(-low, high) || 1), Math.max(-low, high) || 1];
   [low, high] = [[given.low, low], [given.high, high]].map(([text, usual]) => (text && Number.isFinite(Number(text)) ? Number(text) : usual));
   const frame = await heldBox(query, shape, pixel ? 1 : shape.bytes, first);
   return all.map((values, side) => {
     const value = (at) => [...values.slice(at * shape.channels, (at + 1) * shape.channels)].map(brief).join(", ");
-    const shared = { ...shape, label: own.name, values, low, high, nans: found[side].nans, hint: HINT };
+    const shared = { ...shape, label: own.name, values, low, high, nans: found[side].nans, hasOutliers: found[side].hasOutliers && !given.low && !given.high, hint: HINT };
     const describe = (at) => `${own.name}[${first + at}] = ${value(at)}`;
     if (shape.as === "plot") return plot({ ...shared, describe, choose: (at) => choose(first + at) });
     return picture({
@@ -98,7 +99,8 @@ export async function buffersView(parameters, run) {
   const found = await ask("arguments", { dispatch: Number(given.dispatch) });
   const anew = (changes) => (location.hash = address("buffers", { dispatch: given.dispatch, ...changes }));
   const head = [field("Dispatch", given.dispatch, (dispatch) => anew({ dispatch })), make("b.mono", {}, found.kernel)];
-  const own = found.arguments.find((arg) => `${arg.index}` === given.argument) ?? found.arguments.findLast((arg) => arg.is_output) ?? found.arguments[0];
+  const outputs = found.arguments.filter((arg) => arg.is_output);
+  const own = found.arguments.find((arg) => `${arg.index}` === given.argument) ?? outputs.find((arg) => /dst|dest|out|res/i.test(arg.name)) ?? outputs.at(-1) ?? found.arguments[0];
   if (!own) return [make("div.bar", {}, head), make("div.note", {}, "This dispatch has no buffer or image.")];
   const [bars, body] = [make("div"), make("div.stages")];
   const names = run.against ? { both: "A and B", "second-after": "B − A", before: "Before" } : { before: "Before", after: "After", "after-before": "Difference" };

@@ -35,6 +35,16 @@ export function bounds(values, channels, picks, absent) {
   return low <= high ? { low, high, nans } : { low: 0, high: 0, nans };
 }
 
+/** The same without the few values that lie so far out that they would leave the rest one grey. */
+export function usualBounds(values, channels, picks) {
+  const all = bounds(values, channels, picks);
+  const stride = channels * (Math.floor(values.length / channels / 4000) | 1);
+  const taken = picks.flatMap((pick) => Array.from({ length: Math.floor(values.length / stride) }, (_, at) => Number(values[at * stride + pick])));
+  const sample = Float64Array.from(taken.filter(Number.isFinite)).sort();
+  const [low, high] = [0.01, 0.99].map((share) => sample[Math.floor(share * sample.length)]);
+  return low < high && 50 * (high - low) < all.high - all.low ? { ...all, low, high, hasOutliers: true } : all;
+}
+
 function paint(canvas, { values, channels, picks, low, high, ramp, absent }) {
   const image = new ImageData(canvas.width, canvas.height);
   const [pixels, scale, count] = [image.data, 255 / (high - low || 1), Math.floor(values.length / channels)];
@@ -54,9 +64,12 @@ function paint(canvas, { values, channels, picks, low, high, ramp, absent }) {
   canvas.getContext("2d").putImageData(image, 0, 0);
 }
 
+const legend = (reading, { low, high, nans, hasOutliers }) => make("div.legend", {}, reading,
+  make("span", {}, `${brief(low)} to ${brief(high)}${hasOutliers ? ", outliers aside" : ""}`), nans > 0 && make("span.bad", {}, `${nans} NaN, in magenta`));
+
 /** `describe(x, y)` words a pixel, and `choose(x, y)` takes it. `frame` is a box to mark. */
 export function picture(options) {
-  const { label, width, height, low, high, nans, describe, choose, frame, title } = options;
+  const { label, width, height, describe, choose, frame, title } = options;
   const canvas = make("canvas", { width, height, tabindex: 0, role: "img", "aria-label": `${label}. Arrow keys move, Enter chooses, + and - zoom.` });
   const [cursor, box, reading] = [make("div.mark", { hidden: "" }), frame && make("div.mark"), make("span", { "aria-live": "polite" }, options.hint)];
   const stage = make("div.stage", {}, make("div", {}, canvas, box, cursor));
@@ -104,8 +117,7 @@ export function picture(options) {
   paint(canvas, options);
   let isFresh = true;
   new ResizeObserver(() => isFresh && stage.clientWidth && ((isFresh = false), resize(zoom))).observe(stage);
-  const key = [make("span", {}, `${brief(low)} to ${brief(high)}`), nans > 0 && make("span.bad", {}, `${nans} NaN, in magenta`)];
-  return make("div.picture", {}, title && make("div.legend", {}, make("b", {}, title)), stage, make("div.legend", {}, reading, key));
+  return make("div.picture", {}, title && make("div.legend", {}, make("b", {}, title)), stage, legend(reading, options));
 }
 
 /** A line for each of the `picks`. Where a column stands for several elements, it spans their values. */
@@ -147,6 +159,5 @@ export function plot({ label, values, channels, picks, low, high, nans, describe
     if (by) point(at + by * (event.shiftKey ? Math.ceil(count / 50) : 1));
     if (event.key === "Enter") choose(at);
   });
-  const key = [make("span", {}, `${brief(low)} to ${brief(high)}`), nans > 0 && make("span.bad", {}, `${nans} NaN, in magenta`)];
-  return make("div.picture", {}, stage, make("div.legend", {}, reading, key));
+  return make("div.picture", {}, stage, legend(reading, { low, high, nans }));
 }
