@@ -29,7 +29,7 @@ const PARTS = {
     await client.stop();
     await page.goto(`${url}#source`);
     await page.waitForSelector(".here");
-    for (let step = 0; step < 200; step++) inPage.push(await react(page, `button[title^=${step % 8 < 5 ? "step" : "reverse-step"}]`, "aside > div", null));
+    for (let step = 0; step < 200; step++) inPage.push(await react(page, `button[title^=${step % 8 < 5 ? "step" : "reverse-step"}]`, ".bar .mono", null));
     report("A step over DAP with its stack, 95th percentile", percentile(overDap, 0.95));
     report("A step in the page, 95th percentile", percentile(inPage, 0.95));
   },

@@ -16,6 +16,18 @@ export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
 }
 
+/** Gives `shown` the contents of `fresh`, and keeps each node that is of the same kind, listeners and all. */
+export function mend(shown, fresh) {
+  const [old, wanted] = [[...shown.childNodes], [...fresh.childNodes]];
+  old.slice(wanted.length).forEach((node) => node.remove());
+  wanted.forEach((node, at) => {
+    if (!old[at]) shown.append(node);
+    else if (["nodeName", "className", "title"].some((key) => old[at][key] !== node[key])) old[at].replaceWith(node);
+    else if (node.nodeName !== "#text") mend(old[at], node);
+    else if (old[at].data !== node.data) old[at].data = node.data;
+  });
+}
+
 /** A list of names and values, without those that are empty. */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => (value ?? "") !== "");

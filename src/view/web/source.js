@@ -1,6 +1,6 @@
 // Stepping through one work-item.
 import { ask, isServed } from "./api.js";
-import { facts, failure, field, fill, make, remember } from "./dom.js";
+import { facts, failure, field, fill, make, mend, remember } from "./dom.js";
 import { bounds, brief, picture } from "./picture.js";
 
 const MOTIONS = [
@@ -88,13 +88,14 @@ export async function sourceView(parameters) {
     const frame = (own, at) => make("div", {}, make(at === place.frame ? "b" : "button.link", { onclick: () => run({ frame: at }) }, own.function),
       make("span.quiet", {}, ` ${own.file === "<source>" ? "line " : `${own.file}:`}${own.line}`));
     const hadFocus = side.contains(document.activeElement);
-    fill(side,
-      state.faults.map((fault) => make("p.bad", {}, `Fault: ${fault}.`)), state.is_past_fault && make("p.bad", {}, "This is past a fault."),
-      state.reads.length > 0 && [make("h2", {}, "This statement reads"), make("div.mono", { id: "reads" }, facts(state.reads.map(why)))],
+    // Little changes in a step, and laying out the whole again would take most of its time.
+    mend(side, make("div", {},
+      make("div", {}, state.faults.map((fault) => make("p.bad", {}, `Fault: ${fault}.`)), state.is_past_fault && make("p.bad", {}, "This is past a fault.")),
+      make("div", {}, state.reads.length > 0 && [make("h2", {}, "This statement reads"), make("div.mono", { id: "reads" }, facts(state.reads.map(why)))]),
       make("h2", {}, "Variables"), make("div.mono", { id: "variables" }, facts(state.variables.map(variable))),
       make("h2", {}, "Stack"), make("div.mono", {}, state.stack.map(frame)),
-      make(state.outcome === "identical" ? "details.quiet" : "details.bad", {}, make("summary", {}, `This log: ${state.outcome}`), state.log));
-    if (hadFocus) code.focus();
+      make(state.outcome === "identical" ? "details.quiet" : "details.bad", {}, make("summary", {}, `This log: ${state.outcome}`), state.log)));
+    if (hadFocus && !side.contains(document.activeElement)) code.focus();
   }
 
   async function go(query, isNew) {
