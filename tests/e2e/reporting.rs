@@ -220,21 +220,19 @@ fn memory_that_nothing_wrote_is_zeroed_unless_it_is_read() {
         "{head}__kernel void test(__global long *p) {{ p[get_global_id(0)] = p[100] > 0; }}\n"
     ));
     assert!(unpacked(&scratch).contains("leftoverleftover"));
-    let garbage = scratch
-        .offline("dump", &["--arg", "p", "--before", "-o", "-"])
-        .out
-        .matches("leftover")
-        .count();
+    let dump = |flags: &[&str]| {
+        scratch
+            .offline("dump", &[&["--arg", "p", "--force", "-o", "raw"], flags].concat())
+            .exits(0);
+        std::fs::read(scratch.path("raw")).unwrap()
+    };
+    let (recorded, mut expected) = (dump(&[]), vec![0; 4096]);
     assert_eq!(shrink(&scratch, "extract", &[])["failure"]["kind"], "uninitialized");
     assert!(!unpacked(&scratch).contains("leftoverleftover"));
-    assert_eq!(
-        scratch
-            .offline("dump", &["--arg", "p", "--before", "-o", "-"])
-            .out
-            .matches("leftover")
-            .count(),
-        garbage.min(1)
-    );
+    expected[800..808].copy_from_slice(&recorded[800..808]);
+    assert_eq!(dump(&["--before"]), expected);
+    expected[..32].copy_from_slice(&recorded[..32]);
+    assert_eq!(dump(&[]), expected);
 }
 
 #[test]
