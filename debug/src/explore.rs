@@ -6,8 +6,8 @@ use crate::{Result, Session, Shown, StepIndex, invalid};
 use clrewind_format::log::{ObjectId, Pointer, Role, Shape};
 use std::ops::Range;
 
-/// A value's text has at most this many elements of an array.
-const SHOWN_ELEMENTS: u64 = 32;
+/// A value's text has this many bytes of an array, or else one element.
+const SHOWN_BYTES: u64 = 256;
 /// An address has its offset in this many low bits, and its object above them.
 const OFFSET_BITS: u32 = 40;
 
@@ -60,8 +60,9 @@ impl Evaluator<'_> {
     fn entry(&mut self, name: String, expression: String, value: &Value) -> Result<Entry> {
         let (ty, mut place) = (self.types[value.ty].clone(), value.place());
         let (indexed, text) = match ty.shape {
-            Shape::Array { element, count } if count > SHOWN_ELEMENTS => {
-                let head = self.repeated(&self.part(value, 0, element), SHOWN_ELEMENTS)?;
+            Shape::Array { element, count } if ty.size > SHOWN_BYTES => {
+                let shown = (SHOWN_BYTES / self.types[element].size.max(1)).max(1);
+                let head = self.repeated(&self.part(value, 0, element), shown)?;
                 (count, format!("{} ...", self.show(&head)?))
             }
             Shape::Array { count, .. } => (count, self.show(value)?.to_string()),

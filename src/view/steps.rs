@@ -39,7 +39,8 @@ pub fn state(session: &mut Session, frame: usize) -> Result<Value> {
         .concat()
     {
         let other = session.other_side(&own.expression).filter(|other| *other != own.text);
-        let has_parts = own.named > 0 || (own.indexed <= MOST_PARTS && !own.ty.contains('*'));
+        let has_parts = own.named > 0
+            || (own.indexed <= MOST_PARTS && !own.ty.contains('*') && !own.text.ends_with("..."));
         let parts = has_parts
             .then(|| session.parts(&own.expression, 0..MOST_PARTS))
             .transpose()?

@@ -215,15 +215,13 @@ fn what_is_private_is_gone_from_every_unpacked_byte() {
 #[test]
 fn memory_that_nothing_wrote_is_zeroed_unless_it_is_read() {
     // The driver hands out again what the program has just freed.
-    let head = "// range: 4 / 4\n// arg: [cl.Buffer(context, 32, hostbuf=b'leftover' * 512) for _ in range(50)].clear() or blank(4096)\n";
+    let head = "// range: 4 / 4\n// arg: [cl.Buffer(context, 32, hostbuf=b'leftover' * 512) for _ in range(50)].clear() or blank(4096)\n// arg: zeros(1, int32)\n";
     let scratch = launched(&format!(
-        "{head}__kernel void test(__global long *p) {{ p[get_global_id(0)] = p[100] > 0; }}\n"
+        "{head}__kernel void test(__global long *p, __global int *awaited) {{ p[get_global_id(0)] = p[100] > 0; }}\n"
     ));
     assert!(unpacked(&scratch).contains("leftoverleftover"));
     let dump = |flags: &[&str]| {
-        scratch
-            .offline("dump", &[&["--arg", "p", "--force", "-o", "raw"], flags].concat())
-            .exits(0);
+        scratch.run("dump", &[&["--arg", "p", "--force", "-o", "raw"], flags].concat()).exits(0);
         std::fs::read(scratch.path("raw")).unwrap()
     };
     let (recorded, mut expected) = (dump(&[]), vec![0; 4096]);
