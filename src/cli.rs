@@ -151,9 +151,12 @@ pub struct How {
 
 /// One dispatch, or a range of them.
 pub fn dispatches(text: &str) -> Result<std::ops::RangeInclusive<u64>, &'static str> {
-    let (first, last) = text.split_once("..").or(text.split_once('-')).unwrap_or((text, text));
-    let last = if last.is_empty() { Ok(u64::MAX) } else { last.trim().parse() };
-    let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
+    let marks = ["..=", "..", "-", ":"];
+    let (first, last) = marks.iter().find_map(|mark| text.split_once(mark)).unwrap_or((text, text));
+    let end = |own: &str, open| {
+        if own.trim().is_empty() && own != text { Some(open) } else { own.trim().parse().ok() }
+    };
+    let range = end(first, 0).zip(end(last, u64::MAX)).map(|(first, last)| first..=last);
     range
         .filter(|range| !range.is_empty())
         .ok_or("it is a number, or the first and the last, such as 3..9")

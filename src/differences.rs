@@ -65,6 +65,9 @@ fn describe(difference: &Difference, level: Level, command: Option<String>) -> S
 pub fn verdict(report: &Report) -> String {
     let compared = count(report.compared, "dispatch");
     match (&report.first, report.differences.len() as u64) {
+        (None, _) if report.compared == 0 && !report.skipped.is_empty() => {
+            "Nothing could be compared.".into()
+        }
         (None, _) => format!("No difference in {compared}."),
         (Some(first), found) => {
             let place =

@@ -21,15 +21,8 @@ pub struct Presenter<'a> {
     pub how: &'a How,
 }
 
-/// The innermost frames that have a line, else the innermost one.
 fn host_lines(stack: &[HostFrame]) -> String {
-    let lines = stack.iter().filter(|frame| frame.line.is_some()).take(3);
-    let frames: Vec<_> = if lines.clone().next().is_some() {
-        lines.collect()
-    } else {
-        stack.iter().take(1).collect()
-    };
-    frames.iter().map(|frame| format!("\nfrom {frame}")).collect()
+    HostFrame::foremost(stack).iter().map(|frame| format!("\nfrom {frame}")).collect()
 }
 
 /// A line of source with a label under it.
@@ -134,12 +127,14 @@ impl Presenter<'_> {
 
     /// A line of a kernel, or else the host's.
     fn location(&self, side: &Side) -> Value {
-        let host = side.host_stack.iter().find_map(|frame| frame.file.as_deref().zip(frame.line));
+        let host = HostFrame::foremost(&side.host_stack)
+            .into_iter()
+            .find_map(|frame| frame.file.as_deref().zip(frame.line));
         let mut location = json!({ "message": { "text": plain(&side.label) } });
         if let Some((file, line)) = side.file.as_deref().zip(side.line).or(host) {
             let own =
                 self.how.edited.source.first().map(|path| path.to_string_lossy().into_owned());
-            let file = if file == "<source>" {
+            let file = if file == clrewind_format::OWN_TEXT {
                 own.unwrap_or(format!("{}.cl", side.kernel.as_deref().unwrap_or("source")))
             } else {
                 file.into()

@@ -344,8 +344,12 @@ impl Logs {
             }
         }
         let file = File::options().read(true).write(true).open(&self.opened.path);
-        let file =
-            file.with_context(|| format!("can't add a log to {}", self.opened.path.display()))?;
+        let file = file.with_context(|| {
+            format!(
+                "can't add a log to {}, though a copy of it could take one",
+                self.opened.path.display()
+            )
+        })?;
         if file.try_lock().is_err() {
             tell("waiting for another clrewind to finish writing the trace");
         }

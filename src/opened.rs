@@ -8,11 +8,12 @@ use clrewind_analyze::Lab;
 use clrewind_format::history::{DispatchState, History, Notes, Survey};
 use clrewind_format::{Dispatch, DispatchId, Op, Trace, commas};
 use clrewind_replay::{Replayer, Settings};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 const HEADER_CACHE_BYTES: u64 = 256 << 20;
@@ -33,6 +34,19 @@ impl Opened {
 
     pub fn history(&self) -> Result<History<'_>> {
         History::new(&self.trace).with_context(|| self.path.display().to_string())
+    }
+
+    /// Makes Ctrl-C and SIGTERM end waits, so that no half-written file stays behind.
+    pub fn catch_signals(&self) -> Result<()> {
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, self.interrupt.clone())?;
+        }
+        Ok(())
+    }
+
+    /// Fails if one of those has come.
+    pub fn heed_signals(&self) -> Result<(), clrewind_replay::Error> {
+        if self.interrupt.load(Relaxed) { Err(clrewind_replay::Error::Interrupted) } else { Ok(()) }
     }
 
     /// A command line of `clrewind` about this trace.

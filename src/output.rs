@@ -22,12 +22,49 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
         .into()
 }
 
+/// Standard output, which goes on into nothing once its reader has left, if it `has_verdict`.
+struct Pipe {
+    out: StdoutLock<'static>,
+    has_verdict: bool,
+}
+
+impl Pipe {
+    fn despite_closing<T>(&self, result: io::Result<T>, done: T) -> io::Result<T> {
+        let is_closed =
+            result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        if is_closed && self.has_verdict { Ok(done) } else { result }
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let result = self.out.write(bytes);
+        self.despite_closing(result, bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let result = self.out.flush();
+        self.despite_closing(result, ())
+    }
+}
+
 /// Standard output, for results.
-pub struct Out(BufWriter<StdoutLock<'static>>);
+pub struct Out(BufWriter<Pipe>);
 
 impl Out {
+    /// For a command whose exit status counts, whether or not anyone reads on.
     pub fn new() -> Out {
-        Out(BufWriter::with_capacity(64 << 10, io::stdout().lock()))
+        Out(BufWriter::with_capacity(
+            64 << 10,
+            Pipe { out: io::stdout().lock(), has_verdict: true },
+        ))
+    }
+
+    /// For one that may stop when its reader does.
+    pub fn listing() -> Out {
+        let mut out = Out::new();
+        out.0.get_mut().has_verdict = false;
+        out
     }
 
     pub fn text(&mut self, text: &str) -> io::Result<()> {

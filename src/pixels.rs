@@ -24,22 +24,11 @@ impl Element {
     /// Reads `float4`, or `float4*`. A vector of three takes the room of four.
     pub fn named(name: &str) -> Option<Element> {
         let name = name.trim().strip_suffix('*').unwrap_or(name).trim();
-        let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        let count: u64 = if scalar == name {
-            1
-        } else {
-            name[scalar.len()..].parse().ok().filter(|count| [2, 3, 4, 8, 16].contains(count))?
-        };
-        let position =
-            |names: &[&str]| names.iter().position(|known| *known == scalar).map(|at| 1 << at);
-        let kinds = [
-            ('i', ["char", "short", "int", "long"]),
-            ('u', ["uchar", "ushort", "uint", "ulong"]),
-            ('f', ["-", "half", "float", "double"]),
-        ];
-        let number =
-            kinds.iter().find_map(|(kind, names)| Some(Number(*kind, position(names)?)))?;
-        Some(Element { number, channels: count.next_power_of_two() })
+        let own = clrewind_format::lex::arithmetic(name)?;
+        Some(Element {
+            number: Number(own.kind, own.bytes),
+            channels: own.count.next_power_of_two(),
+        })
     }
 
     /// Anything but a number counts as its bytes.

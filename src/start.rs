@@ -12,13 +12,19 @@ use clrewind_format::history::{History, Survey};
 use clrewind_replay::DeviceChoice;
 
 /// Where a session starts, and how it gets its logs.
-#[derive(Clone, Default)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Start {
+    #[command(flatten)]
     pub which: Which,
+    /// The work-item's global id [default: one that faulted, else a stored one, else the first]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = crate::cli::ids)]
     pub item: Option<[u64; 3]>,
+    #[command(flatten)]
     pub how: How,
-    /// A second device to show the values of.
+    /// Show this second device's values too, and stop `continue` where they differ
+    #[arg(long, value_name = "WHERE[,NAME=VALUE...]", conflicts_with_all = ["source", "options"])]
     pub against: Option<DeviceChoice>,
+    #[command(flatten)]
     pub bounds: Bounds,
 }
 

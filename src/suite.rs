@@ -6,6 +6,8 @@ use crate::{FAILED, FOUND, differences};
 use anyhow::{Context, Result, bail};
 use clrewind_analyze::diff::Report;
 use clrewind_replay::DeviceChoice;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
 use serde_json::json;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -232,38 +234,58 @@ impl Suite<'_> {
         json!({ "first": first, "first_bad": serde_json::Map::from_iter(bad), "results": results })
     }
 
-    fn junit(&self, rows: &[Row]) -> String {
-        let escape = |text: &str| quick_xml::escape::escape(harmless(text)).into_owned();
-        let mut xml =
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"clrewind diff\">\n"
-                .to_owned();
-        for (at, &device) in self.columns.iter().enumerate() {
-            let (cells, name) = (
-                Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cells[at].as_ref()?)))),
-                escape(&name(device)),
-            );
-            let [failures, errors] = [FOUND, FAILED]
-                .map(|status| cells.iter().filter(|own| own.1.status() == status).count());
-            xml += &format!(
-                "<testsuite name=\"{name}\" tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\">\n",
-                cells.len()
-            );
-            for (row, cell) in cells {
-                let tag = ["system-out", "failure", "error"][usize::from(cell.status())];
-                let first = cell.result.as_ref().ok().and_then(|report| report.first.as_ref());
-                let message = first.map_or(String::new(), |own| {
-                    format!(" message=\"{}\"", escape(&differences::title(own)))
-                });
-                xml += &format!(
-                    "<testcase classname=\"{name}\" name=\"{}\" time=\"{:.3}\"><{tag}{message}>{}</{tag}></testcase>\n",
-                    escape(&row.trace.to_string_lossy()),
-                    cell.seconds,
-                    escape(&self.details(row, (device, cell))),
-                );
-            }
-            xml += "</testsuite>\n";
-        }
-        xml + "</testsuites>\n"
+    fn junit(&self, rows: &[Row]) -> std::io::Result<Vec<u8>> {
+        let mut xml = Writer::new_with_indent(Vec::new(), b' ', 1);
+        xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+        let all = xml.create_element("testsuites").with_attribute(("name", "clrewind diff"));
+        all.write_inner_content(|xml| {
+            (0..self.columns.len()).try_for_each(|at| self.test_suite(xml, rows, at))
+        })?;
+        Ok(xml.into_inner())
+    }
+
+    fn test_suite(
+        &self,
+        xml: &mut Writer<Vec<u8>>,
+        rows: &[Row],
+        at: usize,
+    ) -> std::io::Result<()> {
+        let (device, name) = (self.columns[at], harmless(&name(self.columns[at])).into_owned());
+        let cells =
+            Vec::from_iter(rows.iter().filter_map(|row| Some((row, row.cells[at].as_ref()?))));
+        let [failures, errors] = [FOUND, FAILED]
+            .map(|status| cells.iter().filter(|own| own.1.status() == status).count().to_string());
+        let case = |xml: &mut Writer<Vec<u8>>, (row, cell): &(&Row, &Cell)| {
+            let (path, time) = (row.trace.to_string_lossy(), format!("{:.3}", cell.seconds));
+            let first = cell.result.as_ref().ok().and_then(|report| report.first.as_ref());
+            let title = first.map(|own| harmless(&differences::title(own)).into_owned());
+            let element = xml.create_element("testcase").with_attributes([
+                ("classname", &*name),
+                ("name", &harmless(&path)),
+                ("time", &time),
+            ]);
+            element
+                .write_inner_content(|xml| {
+                    xml.create_element(
+                        ["system-out", "failure", "error"][usize::from(cell.status())],
+                    )
+                    .with_attributes(title.as_deref().map(|own| ("message", own)))
+                    .write_text_content(BytesText::new(&harmless(
+                        &self.details(row, (device, cell)),
+                    )))
+                    .map(drop)
+                })
+                .map(drop)
+        };
+        xml.create_element("testsuite")
+            .with_attributes([
+                ("name", &*name),
+                ("tests", &cells.len().to_string()),
+                ("failures", &failures),
+                ("errors", &errors),
+            ])
+            .write_inner_content(|xml| cells.iter().try_for_each(|own| case(xml, own)))
+            .map(drop)
     }
 }
 
@@ -300,7 +322,7 @@ pub fn run(options: &diff::Options) -> Result<u8> {
     });
     rows.sort_by(|a, b| a.trace.cmp(&b.trace));
     if let Some(mut file) = file {
-        file.file.write_all(suite.junit(&rows).as_bytes())?;
+        file.file.write_all(&suite.junit(&rows)?)?;
         file.keep()?;
     }
     let mut out = Out::new();

@@ -142,6 +142,10 @@ impl Excerpt {
                 self.samplers.insert(*id, *history.sampler(*id)?);
             }
         }
+        let context = history.build(kernel.build)?.context;
+        self.queues.extend(
+            history.device_queues().filter(|own| own.context == context).map(|own| (own.id, *own)),
+        );
         dispatch.memories().try_for_each(|(_, id)| self.add_memory(history, id))
     }
 

@@ -25,6 +25,13 @@ pub struct Against<'a> {
     parted: Option<u64>,
 }
 
+impl Against<'_> {
+    /// The log that it last gave.
+    pub fn log(&self) -> Option<&clrewind_format::log::Log> {
+        Some(&self.entry.as_ref()?.1.group.log)
+    }
+}
+
 impl<'a> Session<'a> {
     /// Compares each work-item from now on with its log from `source`.
     pub fn compare_with(

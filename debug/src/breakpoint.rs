@@ -6,6 +6,7 @@ use crate::spot::Spot;
 use crate::watch::Watch;
 use crate::{Error, Result};
 use clrewind_format::log::*;
+use clrewind_format::words::Bytes;
 
 /// One run prints at most about this many bytes of messages.
 const MOST_PRINTED: usize = 4 << 20;
@@ -37,6 +38,8 @@ pub struct Breakpoint {
     /// None if it means nothing in the current kernel.
     pub bound: Option<Bound>,
     pub watch: Option<Watch>,
+    /// For one on a line, the text of the file that it was set in.
+    pub file: Option<Bytes>,
     /// Which of its hits count.
     pub hits: Option<Hits>,
     /// If it has one, it does not stop, and prints that with the values of what stands in braces.
@@ -147,16 +150,12 @@ impl Breakpoint {
             Kind::Call | Kind::Findings => {}
             Kind::Kernel if inside.table().functions[0].name != self.place => {}
             _ => {
-                self.bound = Some(
-                    Bound::new(
-                        &inside.spot.group.table,
-                        &mut inside.types,
-                        &self.place,
-                        condition,
-                        None,
-                    )?
-                    .0,
-                )
+                let table = &inside.spot.group.table;
+                let bound = Bound::new(table, &mut inside.types, &self.place, condition, None)?.0;
+                let text = &table[table[bound.statements[0]].line.file].text;
+                let is_meant =
+                    bound.is_entry || self.file.get_or_insert_with(|| text.clone()) == text;
+                self.bound = is_meant.then_some(bound);
             }
         }
         Ok(())

@@ -163,12 +163,12 @@ impl Session<'_> {
     /// The name and the lines of each source file. The names are those of a [`crate::Location`].
     pub fn files(&self) -> Vec<(String, Vec<String>)> {
         let Ok(table) = self.inside().map(|own| own.table()) else { return Vec::new() };
-        let name = |path: &String| if path.is_empty() { "<source>".into() } else { path.clone() };
+
         (0..)
             .zip(&table.files)
             .map(|(id, own)| {
                 (
-                    name(&own.path),
+                    clrewind_format::file_name(&own.path),
                     table.lines(clrewind_format::log::FileId(id)).map(String::from).collect(),
                 )
             })
@@ -177,7 +177,8 @@ impl Session<'_> {
 
     /// How the log was taken, and what the user must know of it.
     pub fn describe_log(&self) -> String {
-        self.inside().map(|own| own.describe_log()).unwrap_or_default()
+        let other = self.against.as_ref().and_then(|own| own.log()).map(crate::console::provenance);
+        self.inside().map(|own| own.describe_log() + &other.unwrap_or_default()).unwrap_or_default()
     }
 
     /// The line at which the selected frame's function starts.

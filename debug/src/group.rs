@@ -3,11 +3,12 @@
 use crate::access::{Accesses, Home};
 use crate::cache::Cache;
 use crate::page::{Page, Records, Step};
-use crate::taint::Taint;
+use crate::taint::{Spoiled, Taint};
 use crate::{Found, Result};
 use clrewind_format::log::*;
 use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash, Error, Trace, commas, volume};
 use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,6 +16,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The size of each cache. A question may have a few groups open at once.
 const CACHE_BYTES: usize = 12 << 20;
+
+/// At most this many bytes are followed from a suppressed load into other work-items.
+const MOST_SPOILED: usize = 1 << 20;
 
 pub struct Group {
     pub trace: Rc<Trace>,
@@ -27,6 +31,7 @@ pub struct Group {
     pages: Cache<(u32, usize), Page>,
     /// The state at the end of a tile.
     taints: Cache<usize, Taint>,
+    spoiled: OnceCell<Rc<Spoiled>>,
     chunks: Cache<ChunkHash, Vec<u8>>,
     /// By tile and home: one work-item's accesses, or with none the stores of all.
     accesses: Cache<(usize, Home, Option<u32>), Accesses>,
@@ -69,6 +74,7 @@ impl Group {
             pages: Cache::new(CACHE_BYTES),
             taints: Cache::new(CACHE_BYTES),
             chunks: Cache::new(CACHE_BYTES),
+            spoiled: OnceCell::new(),
             accesses: Cache::new(3 * CACHE_BYTES),
             interrupt,
             trace,
@@ -101,14 +107,44 @@ impl Group {
         Ok(self.log.tiles[tile].read(&self.trace, &self.lengths)?)
     }
 
-    /// What the earlier pages of its work-item leave a tile with; none if they have no fault.
+    /// The shared bytes that suppressed loads spoil for the other work-items. Each round follows them
+    /// across one more barrier.
+    fn spoiled(&self) -> Result<&Rc<Spoiled>> {
+        if let Some(known) = self.spoiled.get() {
+            return Ok(known);
+        }
+        let (tiles, mut all) = (&self.log.tiles, Rc::<Spoiled>::default());
+        let mut is_open =
+            tiles.iter().any(|own| own.has_fault) && tiles.iter().any(|own| own.intervals.end > 1);
+        while is_open && all.len() < MOST_SPOILED {
+            let (mut taint, mut found) = (Taint::default(), Vec::new());
+            for (at, tile) in tiles.iter().enumerate() {
+                for words in self.unpack(at)? {
+                    taint = if tile.first_step == 0 { Taint::new(all.clone()) } else { taint };
+                    taint.follow_page(&self.table, &self.lengths, &words, tile.recap as usize);
+                    found.extend(taint.spoils.drain().take(MOST_SPOILED - found.len()));
+                }
+            }
+            found.sort_by_key(|own| std::cmp::Reverse(own.1));
+            is_open = !found.is_empty();
+            Rc::make_mut(&mut all).extend(found);
+        }
+        Ok(self.spoiled.get_or_init(|| all))
+    }
+
+    /// What the earlier pages of its work-item leave a tile with; none if nothing in it can be tainted.
     fn taint_before(&self, tile: usize) -> Result<Option<Taint>> {
+        let spoiled = self.spoiled()?;
+        let (fresh, is_clean) = (
+            || Taint::new(spoiled.clone()),
+            |at: usize| spoiled.is_empty() && !self.log.tiles[at].has_fault,
+        );
         let tiles = &self.log.tiles;
         let earlier = self.tiles_of(tiles[tile].first).start..tile;
         let mut state: Option<Rc<Taint>> = None;
-        for at in earlier.skip_while(|&at| !tiles[at].has_fault) {
+        for at in earlier.skip_while(|&at| is_clean(at)) {
             state = Some(self.taints.get(at, || {
-                let mut taint = state.as_deref().cloned().unwrap_or_default();
+                let mut taint = state.as_deref().cloned().unwrap_or_else(fresh);
                 taint.follow_page(
                     &self.table,
                     &self.lengths,
@@ -118,14 +154,14 @@ impl Group {
                 Ok((taint, 1024))
             })?);
         }
-        Ok(state.as_deref().cloned())
+        Ok(state.as_deref().cloned().or((!is_clean(tile)).then(fresh)))
     }
 
     /// The records of each work-item of a tile.
     fn records(&self, at: usize) -> Result<Rc<Vec<Rc<Records>>>> {
         self.tiles.get(at, || {
             let (tile, items) = (&self.log.tiles[at], self.unpack(at)?);
-            let before = self.taint_before(at)?.or(tile.has_fault.then(Taint::default));
+            let before = self.taint_before(at)?;
             let (bytes, recap) =
                 (items.iter().map(|words| 4 * words.capacity() + 96).sum(), tile.recap);
             let wrap = |words: Vec<u32>| {

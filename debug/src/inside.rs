@@ -36,7 +36,7 @@ impl Spot {
             dispatch: self.group.log.dispatch.0,
             item: self.id(),
             function: table[statement.function].name.clone(),
-            file: if path.is_empty() { "<source>".into() } else { path.clone() },
+            file: clrewind_format::file_name(path),
             line: statement.line.number,
             step: self.number(),
             call: None,

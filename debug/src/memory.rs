@@ -38,6 +38,8 @@ pub enum Missing {
     Clobbered,
     /// Too many stores went to it.
     Crowded,
+    /// It is a float that was converted to an integer too small for it.
+    OutOfRange,
     /// The log does not hold it.
     NotLogged,
 }
@@ -65,6 +67,7 @@ impl Missing {
                 "a built-in function wrote it, and this work-item has not loaded it since".into()
             }
             Missing::Crowded => format!("working it out takes more than {MOST_STORES} stores"),
+            Missing::OutOfRange => "devices differ in what a float out of range converts to".into(),
             Missing::NotLogged => "the log does not hold it".into(),
         }
     }

@@ -45,7 +45,7 @@ fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
 
 impl HostStop {
     pub fn location(&self) -> Location {
-        let frame = self.stack.iter().find(|frame| frame.file.is_some());
+        let frame = HostFrame::foremost(&self.stack).first().copied();
         Location {
             dispatch: self.dispatch.0,
             item: [0; 3],
@@ -161,7 +161,7 @@ impl<'a> Run<'a> {
         let (history, mut lines) = (self.history()?, Vec::new());
         let name = |id: BufferId| match history.memory(id) {
             Ok(Memory { image: Some(image), .. }) => {
-                format!("image {id} ({})", commas(&image.extent).replace(',', "x"))
+                format!("image {id} ({})", clrewind_format::crosses(&image.extent))
             }
             Ok(memory) => format!("buffer {id} ({} bytes)", memory.size),
             Err(_) => format!("buffer {id}"),

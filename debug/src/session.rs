@@ -236,6 +236,7 @@ impl<'a> Session<'a> {
             is_temporary,
             bound: None,
             watch: None,
+            file: None,
             hits: None,
             message: None,
         };

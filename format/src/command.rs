@@ -152,6 +152,8 @@ enums! {
         4 => Local(size: u64),
         /// A pointer, `offset` bytes into an SVM or USM allocation.
         5 => Pointer { memory: BufferId, offset: u64 },
+        /// A queue on the device.
+        6 => Queue(queue: QueueId),
     }
 }
 
@@ -168,6 +170,10 @@ impl Dispatch {
 }
 
 impl NdRange {
+    /// One work-item.
+    pub const SINGLE: NdRange =
+        NdRange { dimensions: 1, offset: [0; 3], global: [1; 3], local: Some([1; 3]) };
+
     /// The dimensions of `triple` that are in use.
     pub fn used<'a>(&self, triple: &'a [u64; 3]) -> &'a [u64] {
         &triple[..(self.dimensions as usize).clamp(1, 3)]
@@ -239,6 +245,11 @@ pub fn volume(size: [u64; 3]) -> u64 {
 /// Ids or sizes as people type them: `100,37`.
 pub fn commas(numbers: &[u64]) -> String {
     numbers.iter().map(u64::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// A shape as people write it: `512x512`.
+pub fn crosses(sizes: &[u64]) -> String {
+    commas(sizes).replace(',', "x")
 }
 
 /// Reads `X[,Y[,Z]]`. Missing dimensions are `rest`.

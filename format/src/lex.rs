@@ -241,6 +241,33 @@ pub fn build_options(text: &[u8]) -> Vec<(BuildOption, &[u8])> {
     options
 }
 
+/// A built-in scalar or vector type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Arithmetic {
+    /// `i`, `u` or `f`.
+    pub kind: char,
+    /// The bytes in one element.
+    pub bytes: u64,
+    /// The number of elements.
+    pub count: u64,
+}
+
+/// Reads a name such as `uint` or `float4`.
+pub fn arithmetic(name: &str) -> Option<Arithmetic> {
+    let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let count = match &name[scalar.len()..] {
+        "" => 1,
+        digits @ ("2" | "3" | "4" | "8" | "16") => digits.parse().ok()?,
+        _ => return None,
+    };
+    let rank = |names: &[&str], name| names.iter().position(|known| *known == name);
+    let (sign, signed) = scalar.strip_prefix('u').map_or(('i', scalar), |rest| ('u', rest));
+    let whole = rank(&["char", "short", "int", "long"], signed).map(|at| (sign, 1 << at));
+    let (kind, bytes) =
+        whole.or(rank(&["half", "float", "double"], scalar).map(|at| ('f', 2 << at)))?;
+    Some(Arithmetic { kind, bytes, count })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

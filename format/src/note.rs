@@ -123,6 +123,26 @@ impl Note {
     }
 }
 
+impl HostFrame {
+    /// The few frames of a `stack` that say the most: the innermost in the program's own source, else
+    /// in a library's, else the innermost of all.
+    pub fn foremost(stack: &[HostFrame]) -> Vec<&HostFrame> {
+        let rank = |frame: &HostFrame| match (&frame.file, frame.line) {
+            (Some(file), Some(_))
+                if !["/usr/include/", "/usr/local/include/", "/CL/"]
+                    .iter()
+                    .any(|folder| file.contains(folder)) =>
+            {
+                0
+            }
+            (_, Some(_)) => 1,
+            _ => 2,
+        };
+        let best = stack.iter().map(rank).min();
+        stack.iter().filter(|own| Some(rank(own)) == best).take(3).collect()
+    }
+}
+
 impl std::fmt::Display for HostFrame {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match (&self.function, &self.file, self.line) {

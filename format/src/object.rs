@@ -4,6 +4,17 @@ use crate::words::{Bytes, little_endian};
 use crate::*;
 use opencl_sys as cl;
 
+/// The name that stands for a program's own text, which has no path.
+pub const OWN_TEXT: &str = "<source>";
+
+/// The name that people see for the file with this [`SourceFile::path`].
+pub fn file_name(path: &str) -> String {
+    if path.is_empty() { OWN_TEXT } else { path }.to_owned()
+}
+
+/// The bytes before the packets of a pipe.
+pub const PIPE_HEAD_BYTES: u64 = 8;
+
 enums! {
     /// One object's description. It is written before any command that uses the object.
     pub enum Object {
@@ -130,6 +141,9 @@ structs! {
         pub address: u64,
         /// The last command before it was made. Of allocations at one address, the latest counts.
         pub born: CommandId,
+        /// The bytes in a packet, if it is a pipe; else 0. A pipe's bytes are the number of packets
+        /// in it, in [`PIPE_HEAD_BYTES`], and then those packets, the oldest first.
+        pub packet_bytes: u64,
     }
 
     /// An image's shape and format.
@@ -310,6 +324,11 @@ impl Queue {
     /// Whether each command waits for the one before.
     pub fn is_in_order(&self) -> bool {
         self.properties & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+
+    /// Whether kernels enqueue to it, and not the host.
+    pub fn is_on_device(&self) -> bool {
+        self.properties & cl::CL_QUEUE_ON_DEVICE != 0
     }
 }
 

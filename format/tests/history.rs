@@ -33,6 +33,7 @@ fn trace_with(commands: &[Command], more: impl FnOnce(&mut Writer)) -> Trace {
         let (id, context) = (BufferId(number), ContextId(1));
         writer
             .push(&Object::Memory(Memory {
+                packet_bytes: 0,
                 id,
                 context,
                 flags: 0,
@@ -191,5 +192,22 @@ fn a_completion_with_no_time_before_a_failed_wait_is_a_gpus_crash() {
                 .unwrap();
         });
         assert_eq!(History::new(&trace).unwrap().survey().unwrap().failed, failed);
+    }
+}
+
+#[test]
+fn a_stacks_foremost_frames_are_the_programs_own() {
+    let frame = |file: Option<&str>| HostFrame {
+        file: file.map(Into::into),
+        line: file.map(|_| 1),
+        ..HostFrame::default()
+    };
+    let stack = [
+        frame(None),
+        frame(Some("/usr/include/boost/compute/kernel.hpp")),
+        frame(Some("main.cpp")),
+    ];
+    for length in 1..=3 {
+        assert_eq!(HostFrame::foremost(&stack[..length]), [&stack[length - 1]]);
     }
 }

@@ -66,23 +66,28 @@ impl Edit {
         kept.map(|option| option.1).chain(added).collect::<Vec<_>>().join(&b' ')
     }
 
-    /// Whether the files are meant for the `recorded` program of `kernel`, among several.
-    pub fn suits(&self, recorded: Option<&Sources>, kernel: &str) -> bool {
+    /// Whether the files could be meant for the `recorded` program of `kernel`, and if so how many of its
+    /// lines in a thousand they have.
+    pub fn likeness(&self, recorded: Option<&Sources>, kernel: &str) -> Option<usize> {
         fn lines(text: &[u8]) -> FxHashSet<&[u8]> {
             text.split(|&byte| byte == b'\n')
                 .map(<[u8]>::trim_ascii)
                 .filter(|line| line.len() > 2)
                 .collect()
         }
-        let fits = |(path, text): &(PathBuf, Vec<u8>)| {
-            let is_alike = |recorded: &Sources| {
-                let (old, new) = (lines(&recorded.files[0].bytes), lines(text));
-                header_for(recorded, path).is_some()
-                    || 2 * old.intersection(&new).count() > old.len()
-            };
-            recorded.is_some_and(is_alike) || Sources::from_text(text, &[]).defines(kernel)
+        let likeness = |(path, text): &(PathBuf, Vec<u8>)| {
+            let defines = Sources::from_text(text, &[]).defines(kernel);
+            let Some(recorded) = recorded else { return defines.then_some(0) };
+            if header_for(recorded, path).is_some() {
+                return Some(1000);
+            }
+            let (own, new) = (&recorded.files[0].bytes, lines(text));
+            let share = 1000 * lines(own).intersection(&new).count() / lines(own).len().max(1);
+            // A macro or a header may define the kernel in both.
+            (defines || (share > 500 && !Sources::from_text(own, &[]).defines(kernel)))
+                .then_some(share)
         };
-        self.files.iter().any(fits) || (self.files.is_empty() && recorded.is_some())
+        self.files.iter().map(likeness).max().unwrap_or(recorded.map(|_| 1000))
     }
 
     /// The `recorded` program, changed; none if there is then no source. `options` are those of a

@@ -1,7 +1,6 @@
 //! The elements of a kernel's buffers and images, by the types that they really have.
 
 use crate::Instrumented;
-use crate::types::Scalar;
 use clrewind_format::compare::{Comparison, Noise, Pattern, Tolerance};
 use clrewind_format::history::History;
 use clrewind_format::log::*;
@@ -57,20 +56,9 @@ fn numbers((shape, size): (Shape, u64), count: u64) -> Vec<Type> {
 
 /// Those of a type such as `float4*`. A kernel may store anything through a pointer to bytes.
 fn declared(name: &str) -> Option<Vec<Type>> {
-    let name = name.strip_suffix('*')?;
-    let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let count = if scalar == name {
-        1
-    } else {
-        name[scalar.len()..].parse().ok().filter(|&count| count <= 16)?
-    };
-    Some(match Scalar::named(scalar)? {
-        Scalar::Float { size } => numbers((Shape::Float, size.into()), count),
-        Scalar::Int { size: size @ 2.., signed } => {
-            numbers((Shape::Int { signed }, size.into()), count)
-        }
-        _ => None?,
-    })
+    let own =
+        clrewind_format::lex::arithmetic(name.strip_suffix('*')?).filter(|own| own.bytes > 1)?;
+    Some(numbers((Shape::of_kind(own.kind), own.bytes), own.count))
 }
 
 fn json(table: &Table, ty: TypeId, bytes: &[u8]) -> Value {

@@ -1,7 +1,6 @@
 //! The preprocessed program, cut down to what one kernel needs, with each line's origin.
 
 use crate::sources::file_name;
-use crate::types::Scalar;
 use crate::{Sources, Target};
 use clrewind_format::lex::{self, Class, Token};
 use clrewind_format::log::{FileId, Line};
@@ -364,8 +363,5 @@ fn reinterpreted(name: &str, pointer_bytes: u64) -> Option<u64> {
     if ["size_t", "ptrdiff_t", "intptr_t", "uintptr_t"].contains(&name) {
         return Some(pointer_bytes);
     }
-    let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let count =
-        ["", "2", "3", "4", "8", "16"].iter().position(|count| *count == &name[scalar.len()..])?;
-    Some(Scalar::named(scalar)?.size() * [1, 2, 4, 4, 8, 16][count])
+    lex::arithmetic(name).map(|own| own.bytes * own.count.next_power_of_two())
 }

@@ -12,6 +12,7 @@ use assemble::Assembler;
 use clrewind_format::file::Seal;
 use clrewind_format::{Exit, Note, Writer};
 use clrewind_wire::{Consumer, Counter, Session};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
@@ -177,11 +178,10 @@ impl Collector {
             }
         };
         self.retire_ended()?;
-        for ring in &self.rings {
-            self.assembler.retire(ring.process())?;
+        for process in BTreeSet::from_iter(self.rings.iter().map(Consumer::process)) {
+            self.assembler.retire(process)?;
             self.assembler.note(Note::Loss(format!(
-                "process {} outlived the program; its later calls are missing",
-                ring.process()
+                "process {process} outlived the program; its later calls are missing"
             )))?;
         }
         if self.session.last(Counter::Loss) > 0 {

@@ -10,6 +10,7 @@ mod device;
 mod lockstep;
 mod protocol;
 mod replayer;
+mod skim;
 mod unix;
 mod worker;
 
@@ -19,6 +20,7 @@ pub use device::{DeviceChoice, DeviceListing, FoundDevice};
 pub use lockstep::{Fitness, Lack, Lockstep, Trouble, Turn};
 pub use protocol::{Activity, Focus, Mismatch, Outcomes, Progress, Report, Setup, Timing};
 pub use replayer::{Replayer, Settings};
+pub use skim::Agreement;
 pub use worker::serve;
 
 /// Why recorded work could not be run again.

@@ -83,6 +83,8 @@ pub struct Lockstep {
     pub tolerance: Tolerance,
     /// The positions of the dispatches to compare; none for everything.
     pub chosen: Option<BTreeSet<usize>>,
+    /// The commands before this position are known to agree, and only run.
+    pub agreed: usize,
     /// The kernels that the follower does not run, since it has crashed in them.
     #[doc(hidden)]
     pub crashed: BTreeSet<String>,
@@ -133,6 +135,9 @@ impl Lockstep {
         [leader, follower]: [&mut Replayer; 2],
         mut each: impl FnMut([Turn; 2]),
     ) -> Result<(), Error> {
+        if self.agreed > 0 && self.agreed >= survey.commands {
+            return Ok(());
+        }
         let (files, patience) =
             ([unix::shared_file()?, unix::shared_file()?], crate::replayer::PATIENCE);
         let (mut done, mut crashes) = (None, [BTreeMap::new(), BTreeMap::new()]);

@@ -3,6 +3,7 @@
 use crate::check::{CheckPlan, Checked};
 use crate::device::{DeviceChoice, DeviceListing};
 use crate::lockstep::{Fitness, Stride, Turn};
+use crate::skim::Stretch;
 use clrewind_format::compare::{Noise, Tolerance};
 use clrewind_instrument::{Differing, Edit};
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,10 @@ pub enum Request {
     Flatten(u64),
     Fitness,
     Stride(Stride),
+    /// The next stretch, which is the first if it starts `from` 0.
+    Skim {
+        from: usize,
+    },
 }
 
 /// Which commands a replay runs, by position.
@@ -74,6 +79,7 @@ pub enum Reply {
     Timing(Timing),
     Fitness(Fitness),
     Turns(Vec<Turn>),
+    Stretch(Stretch),
     Text(String),
     Begun(u64),
     Checked(Checked),
@@ -171,6 +177,15 @@ pub struct Report {
     pub noise: Vec<(u64, String, Noise)>,
     /// The dispatches whose results differ from run to run.
     pub varying: Vec<u64>,
+}
+
+impl Report {
+    /// Whether work could not be run, and no result was compared.
+    pub fn is_void(&self) -> bool {
+        !self.skipped.is_empty()
+            && self.outcomes.identical + self.outcomes.nondeterministic == 0
+            && self.noise.is_empty()
+    }
 }
 
 /// The work-group to log.

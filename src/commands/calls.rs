@@ -68,7 +68,7 @@ fn call_text(index: u64, call: &Call, stack: &[HostFrame]) -> String {
 }
 
 pub fn run(options: Options) -> Result<u8> {
-    let (opened, mut out) = (Opened::new(&options.trace)?, Out::new());
+    let (opened, mut out) = (Opened::new(&options.trace)?, Out::listing());
     let (trace, notes) = (&opened.trace, Notes::read(&opened.trace)?);
     let parts: Vec<_> = options.name.iter().map(|part| part.to_lowercase()).collect();
     let is_wanted = |call: &Call| {

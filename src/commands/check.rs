@@ -7,13 +7,12 @@ use crate::opened::{self, Opened};
 use crate::output::{Out, count, ranges};
 use crate::{FAILED, FOUND};
 use anyhow::{Context, Result};
-use clrewind_analyze::check::{Check, Finding, Report, Suppressions};
+use clrewind_analyze::check::{Check, Finding, Report, Suppressions, sampled};
 use clrewind_debug::LogSource;
-use clrewind_format::history::{DispatchState, History, Survey};
 use clrewind_format::{DispatchId, Exit};
 use clrewind_replay::CheckPlan;
 use serde_json::json;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -75,23 +74,6 @@ fn record(options: &Options) -> Result<Option<PathBuf>> {
     Ok((id() != before).then_some(path))
 }
 
-fn sampled(
-    history: &History,
-    all: Vec<&DispatchState>,
-    most: Option<u64>,
-) -> Result<BTreeSet<u64>> {
-    let mut kernels = BTreeMap::<_, Vec<_>>::new();
-    for state in all {
-        let kernel = history.kernel(state.kernel)?;
-        kernels.entry((kernel.build, &kernel.name)).or_default().push(state.id.0);
-    }
-    let spread = |own: &Vec<u64>| {
-        let (last, picks) = (own.len() as u64 - 1, most.unwrap_or(u64::MAX).min(own.len() as u64));
-        Vec::from_iter((0..picks).map(|pick| own[(pick * last / (picks - 1).max(1)) as usize]))
-    };
-    Ok(kernels.values().flat_map(spread).collect())
-}
-
 fn summary(report: &Report, total: usize) -> String {
     let listed = |own: &BTreeSet<u64>| {
         format!(
@@ -136,17 +118,11 @@ fn summary(report: &Report, total: usize) -> String {
     text + ".\n"
 }
 
-/// What was queued behind the dispatch that failed never ran.
-fn ran(survey: &Survey, state: &DispatchState) -> bool {
-    let failed = survey.failed.and_then(|id| survey.dispatch(id).ok());
-    state.finished || failed.is_none_or(|failed| state.position <= failed.position)
-}
-
 /// The findings in a few dispatches of each kernel, as JSON, and what they cover.
 pub fn sample(opened: &Opened, how: &How, most: u64) -> Result<serde_json::Value> {
     let (history, mut logs) = (opened.history()?, Logs::new(opened.clone(), how.clone())?);
     let survey = history.survey()?;
-    let all = survey.dispatches.iter().filter(|state| ran(&survey, state)).collect();
+    let all = survey.dispatches.iter().filter(|state| survey.has_run(state)).collect();
     let plan = CheckPlan {
         setup: logs.setup(DispatchId(0)),
         dispatches: sampled(&history, all, Some(most))?,
@@ -181,7 +157,7 @@ pub fn run(options: Options) -> Result<u8> {
     let (history, mut logs) = (opened.history()?, Logs::new(opened.clone(), options.how.clone())?);
     let (survey, meter) = (history.survey()?, logs.meter.clone());
     let mut all = opened::among(&history, &survey, &options.dispatch, &options.kernel)?;
-    all.retain(|state| !options.dispatch.is_empty() || ran(&survey, state));
+    all.retain(|state| !options.dispatch.is_empty() || survey.has_run(state));
     let plan = CheckPlan {
         setup: logs.setup(DispatchId(0)),
         dispatches: sampled(&history, all, options.sample)?,
@@ -207,13 +183,7 @@ pub fn run(options: Options) -> Result<u8> {
     let is_whole = options.dispatch.is_empty() && options.kernel.is_none();
     let report = check.run(&mut opened.replayer(&options.how.place, &meter)?, plan, is_whole);
     meter.clear();
-    let mut report = report?;
-    report.remarks.extend(
-        survey
-            .damage
-            .iter()
-            .map(|damage| format!("the rest of the trace is not covered: {damage}")),
-    );
+    let report = report?;
     let summary = summary(&report, survey.dispatches.len());
     if options.json {
         let mut value = json!(report);

@@ -1,13 +1,12 @@
 //! `clrewind debug`: the terminal front end.
 
-use crate::cli::{self, How, Which};
 use crate::opened::Opened;
 use crate::output::{Meter, Out, tell};
 use crate::start::Start;
 use crate::{FOUND, folders};
 use anyhow::Result;
 use clrewind_debug::Console;
-use clrewind_replay::DeviceChoice;
+
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use std::cell::RefCell;
@@ -19,23 +18,13 @@ pub struct Options {
     /// The trace
     trace: PathBuf,
     #[command(flatten)]
-    which: Which,
-    /// The work-item's global id [default: one that faulted, else the first]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = cli::ids)]
-    item: Option<[u64; 3]>,
+    start: Start,
     /// Run this debugger command first; may be given several times, and spelled -ex
     #[arg(long = "ex", value_name = "COMMAND", allow_hyphen_values = true)]
     commands: Vec<String>,
     /// Leave after those commands; the exit status is 1 if one of them failed
     #[arg(long)]
     batch: bool,
-    #[command(flatten)]
-    how: How,
-    /// Show this second device's values too, and stop `continue` where they differ
-    #[arg(long, value_name = "WHERE[,NAME=VALUE...]", conflicts_with_all = ["source", "options"])]
-    against: Option<DeviceChoice>,
-    #[command(flatten)]
-    bounds: cli::Bounds,
     /// Print one line of JSON for each command
     #[arg(long)]
     json: bool,
@@ -110,13 +99,7 @@ impl Terminal<'_> {
 
 pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
-    let start = Start {
-        which: options.which,
-        item: options.item,
-        how: options.how,
-        against: options.against,
-        bounds: options.bounds,
-    };
+    let start = options.start;
     let run = start.run(&opened)?;
     let mut console = start.open(&opened, &run, Meter::default())?;
     // Only a crash of the driver leaves it outside the dispatch.

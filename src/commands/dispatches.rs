@@ -29,7 +29,7 @@ pub struct Options {
 }
 
 fn sizes(sizes: &[u64]) -> String {
-    commas(sizes).replace(',', "x")
+    clrewind_format::crosses(sizes)
 }
 
 /// A value passed by its bytes: as numbers where the parameter's type is known, else in hex.
@@ -62,8 +62,10 @@ fn arguments(history: &History, dispatch: &Dispatch) -> Vec<(String, Value)> {
             Arg::Local(size) => format!("local ({})", HumanBytes(*size)).into(),
             Arg::Pointer { memory, offset } => format!("allocation {memory} + {offset}").into(),
             Arg::Sampler(id) => format!("sampler {id}").into(),
+            Arg::Queue(id) => format!("queue {id}").into(),
             Arg::Unrecorded => Value::Null,
             Arg::Memory(id) => match history.memory(*id) {
+                Ok(Memory { packet_bytes: 1.., .. }) => format!("pipe {id}").into(),
                 Ok(Memory { image: Some(image), .. }) => {
                     let used = &image.extent
                         [..image.extent.iter().rposition(|&size| size > 1).unwrap_or(0) + 1];
@@ -143,7 +145,7 @@ fn row_text(history: &History, dispatch: &Dispatch, state: &DispatchState) -> St
 }
 
 pub fn run(options: Options) -> Result<u8> {
-    let (opened, mut out) = (Opened::new(&options.trace)?, Out::new());
+    let (opened, mut out) = (Opened::new(&options.trace)?, Out::listing());
     let history = opened.history()?;
     let survey = history.survey()?;
     let wanted = opened::matching(

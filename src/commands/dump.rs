@@ -8,7 +8,7 @@ use crate::pixels::{Element, Grid};
 use anyhow::{Context, Result, bail};
 use clrewind_format::history::History;
 use clrewind_format::log::{Role, Table};
-use clrewind_format::{Dispatch, Memory, commas};
+use clrewind_format::{Dispatch, Kernel, Memory};
 use indicatif::HumanBytes;
 use std::cell::LazyCell;
 use std::io::Write;
@@ -21,8 +21,11 @@ pub struct Options {
     #[command(flatten)]
     which: Which,
     /// The kernel's argument, by name or counted from 0
-    #[arg(long, value_name = "NAME|INDEX")]
-    arg: String,
+    #[arg(long, value_name = "NAME|INDEX", required_unless_present = "program_text")]
+    arg: Option<String>,
+    /// The text of the kernel's program in place of an argument, to edit for --source
+    #[arg(long, conflicts_with_all = ["arg", "before", "element", "width", "json"])]
+    program_text: bool,
     /// As it was before the dispatch, not after
     #[arg(long)]
     before: bool,
@@ -99,13 +102,39 @@ fn grid<'a>(
     Ok(Grid { bytes, element, shape, order: None })
 }
 
+fn write_text(history: &History, kernel: &Kernel, file: Option<NewFile>) -> Result<u8> {
+    let sources = history.notes.sources(history.build(kernel.build)?).unwrap_or_default();
+    let text = match &sources[..] {
+        [(_, only)] => {
+            history.trace.read(&only.files.first().context("the program has no text")?.text)?
+        }
+        [] => bail!("the trace has no source of kernel `{}`", kernel.name),
+        _ => bail!(
+            "its program is linked from several\nhelp: `clrewind export` joins them in kernel.cl"
+        ),
+    };
+    let Some(mut file) = file else {
+        let mut out = crate::output::Out::listing();
+        return Ok(out
+            .text(&String::from_utf8_lossy(&text))
+            .and_then(|()| out.flush())
+            .map(|()| 0)?);
+    };
+    file.file.write_all(&text)?;
+    file.keep().map(|()| 0)
+}
+
 pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
     let history = opened.history()?;
     let state = opened::choose(&history, &history.survey()?, &options.which)?;
     let (dispatch, kernel) = (opened::dispatch(&history, state.id)?, history.kernel(state.kernel)?);
+    let file = (options.output.as_os_str() != "-")
+        .then(|| NewFile::new(&options.output, options.force))
+        .transpose()?;
+    let Some(arg) = &options.arg else { return write_text(&history, kernel, file) };
     let table = LazyCell::new(|| table_of(&history, &dispatch));
-    let names: Vec<String> = match (options.arg.parse::<usize>(), &kernel.params[..]) {
+    let names: Vec<String> = match (arg.parse::<usize>(), &kernel.params[..]) {
         (Err(_), []) if table.is_some() => {
             let parameters = table.iter().flat_map(|table| {
                 table
@@ -126,24 +155,18 @@ pub fn run(options: Options) -> Result<u8> {
             (0..dispatch.args.len()).map(|index| history.argument_name(&dispatch, index)).collect()
         }
     };
-    let index =
-        options.arg.parse().ok().or_else(|| names.iter().position(|name| *name == options.arg));
+    let index = arg.parse().ok().or_else(|| names.iter().position(|name| name == arg));
     let Some((index, id)) = dispatch.memories().find(|memory| Some(memory.0) == index) else {
         let memories: Vec<_> = dispatch
             .memories()
             .map(|(index, _)| format!("{index} `{}`", names.get(index).map_or("", String::as_str)))
             .collect();
         bail!(
-            "`{}` is not a buffer or image of kernel `{}`; it has: {}",
-            options.arg,
+            "`{arg}` is not a buffer or image of kernel `{}`; it has: {}",
             kernel.name,
             if memories.is_empty() { "none".into() } else { memories.join(", ") }
         );
     };
-    let file = (options.output.as_os_str() != "-")
-        .then(|| NewFile::new(&options.output, options.force))
-        .transpose()?;
-
     let (bytes, origin) = match history.stored_bytes(state.position, id, options.before)? {
         Some(bytes) => (bytes, "as recorded"),
         None if opened.may_run(&options.place) => {
@@ -185,7 +208,7 @@ pub fn run(options: Options) -> Result<u8> {
             .or_else(|| declared().or_else(parsed).filter(fits))
             .unwrap_or(Element::BYTE);
         let grid = grid(&options, &dispatch, memory, element, &bytes, extension == "png")?;
-        details = format!("{} of {}", commas(&grid.shape).replace(',', "x"), grid.element);
+        details = format!("{} of {}", clrewind_format::crosses(&grid.shape), grid.element);
         if extension == "png" {
             let (low, high) = grid.write_png(std::io::BufWriter::new(&mut file.file))?;
             details += &format!(", from {} as black to {} as white", low as f32, high as f32);

@@ -61,12 +61,14 @@ pub fn run(Options { report: options, output, python }: Options) -> Result<u8> {
     options.hide(&mut bundle, &meter)?;
     let parent =
         output.parent().filter(|own| !own.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    opened.catch_signals()?;
     let folder = tempfile::Builder::new()
         .prefix(".clrewind")
         .tempdir_in(parent)
         .with_context(|| format!("can't create a folder in {}", parent.display()))?;
     bundle.export(folder.path(), if python { Language::Python } else { Language::C })?;
     meter.clear();
+    opened.heed_signals()?;
     std::fs::create_dir_all(&output)?;
     for path in present.iter().map(|own| output.join(own)) {
         std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path))?;

@@ -4,7 +4,7 @@ use crate::opened::{self, Opened};
 use crate::output::{Meter, NewFile, Out, quoted, tell};
 use crate::{cli, logs, report, trust};
 use anyhow::Result;
-use clrewind_analyze::report::{Bundle, Subject};
+use clrewind_analyze::report::{Bundle, Subject, Symptom};
 use clrewind_format::history::History;
 use clrewind_format::{Code, Op, commas};
 use clrewind_replay::Progress;
@@ -66,15 +66,19 @@ fn markdown(
         .filter_map(|own| if let Op::Dispatch(own) = own.op { Some(own) } else { None })
         .take(10)
     {
-        let size = |own| commas(command.range.used(own)).replace(',', "x");
+        let size = |own| clrewind_format::crosses(command.range.used(own));
         let local = command
             .range
             .local
             .as_ref()
             .map(|own| format!(" in groups of {}", size(own)))
             .unwrap_or_default();
+        let offset = Some(&command.range.offset)
+            .filter(|own| **own != [0; 3])
+            .map(|own| format!(" from {}", commas(command.range.used(own))))
+            .unwrap_or_default();
         holds += &format!(
-            "{}: {} over {}{local}\n",
+            "{}: {} over {}{offset}{local}\n",
             command.id,
             history.kernel(command.kernel)?.name,
             size(&command.range.global)
@@ -114,20 +118,18 @@ fn markdown(
             "clrewind diff {name} --device {}",
             if options.device.len() > 1 { "A --device B" } else { "B" }
         ),
-        "out-of-bounds" | "data-race" | "barrier-divergence" | "uninitialized" | "nan" => {
+        _ if bundle.symptom.as_ref().is_some_and(Symptom::is_finding) => {
             format!("clrewind check {name}")
         }
         _ => format!("clrewind replay {name}"),
     };
-    let outcome = bundle.symptom.as_ref().map_or(
-        "A replay gives the results in the trace, and a check finds no fault.".into(),
-        |own| format!("{}: {}", own.kind, own.message),
-    );
+    let checked =
+        if logs::all_in(&written.trace).is_empty() { "" } else { ", and a check finds no fault" };
+    let outcome = match &bundle.symptom {
+        Some(own) => format!("{}: {}", own.kind, own.message),
+        None => format!("A replay gives the results in this part of the run{checked}."),
+    };
     source.truncate(if source.lines().count() > SHOWN_LINES { 0 } else { source.len() });
-    let outcome = outcome.replace(
-        ", and a check finds no fault",
-        if logs::all_in(&written.trace).is_empty() { "" } else { ", and a check finds no fault" },
-    );
     let parts = [
         ("What happens", "text", outcome),
         ("Source", "c", source),
@@ -150,6 +152,7 @@ pub fn run(Options { report: options, item: items, output }: Options, reduces: b
             .iter()
             .try_for_each(|&item| opened::check_item(&opened::dispatch(&history, last)?, item))?;
     }
+    opened.catch_signals()?;
     let quiet = Meter::hidden();
     let mut bundle = options.bundle(
         &opened,
@@ -164,10 +167,9 @@ pub fn run(Options { report: options, item: items, output }: Options, reduces: b
             .symptom
             .iter()
             .for_each(|own| tell(format_args!("keeping this ({}): {}", own.kind, own.message)));
-        signal_hook::flag::register(signal_hook::consts::SIGINT, opened.interrupt.clone())?;
         let mut last = None::<(_, Instant)>;
         bundle.reduce(&mut |size, tries| {
-            let text = format!("{} after {tries} tries", report::describe(size));
+            let text = format!("{} at try {tries}", report::describe(size));
             if std::io::stderr().is_terminal() {
                 meter.show(&Progress { text: text + "; Ctrl-C keeps this", ..Progress::default() });
             } else if last
@@ -181,6 +183,7 @@ pub fn run(Options { report: options, item: items, output }: Options, reduces: b
     options.hide(&mut bundle, &meter)?;
     let (id, seal) = bundle.write(file.file.reopen()?, if reduces { &[] } else { &items })?;
     meter.clear();
+    opened.heed_signals()?;
     file.keep()?;
     if trust::is_local(&opened.trace) {
         trust::remember(id, seal)?;

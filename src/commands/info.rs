@@ -215,6 +215,7 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
         )],
     )?;
     section("Ended", vec![match (&info["exit"]["code"], &info["exit"]["signal"]) {
+        (Value::Number(code), _) if code.as_i64() == Some(0) && info["command"].as_array().is_some_and(Vec::is_empty) => "after this part".into(),
         (Value::Number(code), _) => format!("exited with status {code}"),
         (_, Value::String(signal)) => format!("killed by {signal}"),
         _ => "not in the trace: the recording is still going on, was stopped, or the file is cut short".into(),

@@ -17,9 +17,6 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-/// Of the work-groups that write some bytes, this many are stored.
-const WRITING_GROUPS: usize = 4;
-
 #[derive(clap::Args)]
 #[command(mut_arg("at", |at| at.required(false).requires("expr")), mut_arg("expr", |expr| expr.required(false).requires("at")))]
 pub struct Options {
@@ -100,22 +97,7 @@ fn take(logs: &mut Logs, options: &Options, dispatch: DispatchId) -> Result<Take
         let search = logs
             .find_search(dispatch, &query)
             .map_or_else(|| logs.ask(dispatch, &query, None).map(|own| own.0), Ok)?;
-        let (hits, range) = (&search.hits, &search.range);
-        let extremes = hits.least.iter().chain(&hits.greatest).flatten().map(|own| own.item);
-        let mut items: Vec<_> = match query {
-            Query::Probe { .. } => hits
-                .items
-                .first()
-                .copied()
-                .into_iter()
-                .chain(hits.first_nan)
-                .chain(extremes)
-                .collect(),
-            _ => hits.items.iter().rev().copied().collect(),
-        };
-        items.dedup_by_key(|&mut item| range.group_of(range.item_at(item)));
-        items.truncate(if search.subject.is_some() { usize::MAX } else { WRITING_GROUPS });
-        wanted.extend(items.into_iter().map(|item| Focus::Item(range.item_at(item))));
+        wanted.extend(clrewind_debug::leads(&search).into_iter().map(Focus::Item));
     }
     if options.all {
         let mut stored = logs.stored(dispatch);

@@ -90,7 +90,7 @@ fn write(
         return heat::write(&grid, &marks, std::io::BufWriter::new(&mut file.file));
     }
     grid.write_npy(&mut file.file)?;
-    Ok(format!("{} of {element}", clrewind_format::commas(&grid.shape).replace(',', "x")))
+    Ok(format!("{} of {element}", clrewind_format::crosses(&grid.shape)))
 }
 
 pub fn run(options: Options) -> Result<u8> {

@@ -53,8 +53,8 @@ pub struct Options {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     until_fail: Option<u64>,
     /// Record only these dispatches, both ends included: 500, 500..600, 500.. or ..600
-    #[arg(long, visible_alias = "window", value_name = "FIRST..LAST", value_parser = window)]
-    dispatches: Option<(u64, Option<u64>)>,
+    #[arg(long, visible_alias = "window", value_name = "FIRST..LAST", value_parser = crate::cli::dispatches)]
+    dispatches: Option<std::ops::RangeInclusive<u64>>,
     /// Record only dispatches of this kernel; may be given several times
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     kernel: Vec<String>,
@@ -77,24 +77,6 @@ pub fn default_path(program: &OsString) -> PathBuf {
         .chain(numbered)
         .find(|path: &PathBuf| !path.exists())
         .unwrap_or_default()
-}
-
-fn window(text: &str) -> Result<(u64, Option<u64>), String> {
-    let (first, last) = ["..=", "..", "-", ":"]
-        .iter()
-        .find_map(|mark| text.split_once(mark))
-        .unwrap_or((text, text));
-    let end = |text: &str| {
-        Some(text.trim())
-            .filter(|text| !text.is_empty())
-            .map(str::parse)
-            .transpose()
-            .map_err(|_| format!("`{text}` is not a dispatch's number"))
-    };
-    match (end(first)?.unwrap_or(0), end(last)?) {
-        (first, Some(last)) if last < first => Err("the last is before the first".into()),
-        window => Ok(window),
-    }
 }
 
 fn size(text: &str) -> Result<u64, String> {
@@ -121,7 +103,9 @@ pub fn run(mut options: Options) -> Result<u8> {
     let program = options.command.remove(0);
     let path = options.output.unwrap_or_else(|| default_path(&program));
     let snapshots = [Snapshots::Auto, Snapshots::All, Snapshots::None][options.snapshot as usize];
-    let (first, last) = options.dispatches.unwrap_or_default();
+    let (first, last) = options
+        .dispatches
+        .map_or((0, None), |own| (*own.start(), Some(*own.end()).filter(|&last| last < u64::MAX)));
     let origins = std::path::absolute(folders::cache_of_a_piece("origins", ORIGIN_CACHE_BYTES)?)?;
     let settings = Settings {
         snapshots,
@@ -224,6 +208,13 @@ fn summarise(opened: &Opened, exit: &Exit, settings: &Settings) -> Result<()> {
     let survey = history.survey()?;
     let building =
         history.notes.builds.values().find(|build| !history.notes.built.contains_key(&build.id));
+    let refused = history
+        .notes
+        .builds
+        .values()
+        .next_back()
+        .filter(|own| history.notes.has_failed(own.id))
+        .map(|own| own.program);
     match (survey.failed.map(|id| survey.dispatch(id)).transpose()?, building) {
         (Some(failed), _) => {
             tell(format_args!(
@@ -245,6 +236,11 @@ fn summarise(opened: &Opened, exit: &Exit, settings: &Settings) -> Result<()> {
             ));
             tell(format_args!("clrewind: next: {}", opened.command("replay", "")));
         }
+        (None, None) if refused.is_some() => tell(format_args!(
+            "clrewind: the program {ending}, and its program {} had failed to build\nclrewind: next: {}",
+            refused.unwrap_or_default(),
+            opened.command("info", "")
+        )),
         (None, None) if settings.is_selective() => tell(format_args!(
             "clrewind: the program {ending}, outside the dispatches that were recorded"
         )),

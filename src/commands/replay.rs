@@ -1,9 +1,9 @@
 //! `clrewind replay`.
 
-use crate::FOUND;
 use crate::cli::{Edited, Where};
 use crate::opened::{self, Opened};
 use crate::output::{Meter, Out, count};
+use crate::{FAILED, FOUND};
 use anyhow::Result;
 use clrewind_format::compare::Tolerance;
 use clrewind_replay::{Outcomes, Replayer};
@@ -88,5 +88,9 @@ pub fn run(options: Options) -> Result<u8> {
         })?;
     }
     out.flush()?;
-    Ok(if report.mismatches.is_empty() { 0 } else { FOUND })
+    Ok(match (report.mismatches.is_empty(), report.is_void()) {
+        (false, _) => FOUND,
+        (_, true) => FAILED,
+        _ => 0,
+    })
 }

@@ -1,12 +1,11 @@
 //! `clrewind view`.
 
-use crate::cli::{self, Bounds, How, Which};
 use crate::opened::Opened;
 use crate::output::{NewFile, Out, tell};
 use crate::start::Start;
 use crate::view;
 use anyhow::Result;
-use clrewind_replay::DeviceChoice;
+
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -28,27 +27,11 @@ pub struct Options {
     #[arg(long, conflicts_with = "output")]
     no_open: bool,
     #[command(flatten)]
-    which: Which,
-    /// The work-item to start in, and whose work-group a page holds [default: a stored one]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = cli::ids)]
-    item: Option<[u64; 3]>,
-    #[command(flatten)]
-    how: How,
-    /// Show this second device side by side
-    #[arg(long, value_name = "WHERE[,NAME=VALUE...]", conflicts_with_all = ["source", "options"])]
-    against: Option<DeviceChoice>,
-    #[command(flatten)]
-    bounds: Bounds,
+    start: Start,
 }
 
 pub fn run(options: Options) -> Result<u8> {
-    let start = Start {
-        which: options.which,
-        item: options.item,
-        how: options.how,
-        against: options.against,
-        bounds: options.bounds,
-    };
+    let start = options.start;
     let opened = Opened::new(&options.trace)?;
     if let Some(path) = &options.output {
         let mut file = NewFile::new(path, options.force)?;

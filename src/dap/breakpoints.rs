@@ -15,6 +15,11 @@ pub struct Wanted {
     pub reason: &'static str,
 }
 
+/// A hit count that no dispatch can make good.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadCount(String);
+
 impl Adapter<'_> {
     /// Returns its number, and its line as the editor counts.
     fn bind(
@@ -27,7 +32,7 @@ impl Adapter<'_> {
         let (number, line) = match request.as_str() {
             "setExceptionBreakpoints" => (session.add_catchpoint()?, None),
             "setDataBreakpoints" if text("hitCondition").is_some() => {
-                bail!("a data breakpoint takes a condition, but no hit count")
+                bail!(BadCount("a data breakpoint takes a condition, but no hit count".into()))
             }
             "setDataBreakpoints" => {
                 (session.add_watchpoint(text("dataId").unwrap_or_default(), condition)?, None)
@@ -53,7 +58,8 @@ impl Adapter<'_> {
             .console
             .session
             .qualify(number, text("hitCondition"), text("logMessage"))
-            .map(|()| (number, line))?)
+            .map(|()| (number, line))
+            .map_err(|error| BadCount(error.to_string()))?)
     }
 
     fn rebind(&mut self, wanted: &mut Wanted) -> Value {
@@ -69,7 +75,8 @@ impl Adapter<'_> {
                 json!({ "id": wanted.id, "verified": true, "line": line, "source": wanted.set.1 })
             }
             Err(error) => {
-                json!({ "id": wanted.id, "verified": false, "message": error.to_string(), "reason": "pending" })
+                let reason = if error.is::<BadCount>() { "failed" } else { "pending" };
+                json!({ "id": wanted.id, "verified": false, "message": error.to_string(), "reason": reason })
             }
         }
     }

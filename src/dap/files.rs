@@ -99,8 +99,11 @@ impl Files {
                 self.served.push(self.traced[file].clone());
                 self.served.len() - 1
             });
-        let name =
-            if name == "<source>" { "source.cl" } else { name.rsplit('/').next().unwrap_or(name) };
+        let name = if name == clrewind_format::OWN_TEXT {
+            "source.cl"
+        } else {
+            name.rsplit('/').next().unwrap_or(name)
+        };
         (json!({ "name": name, "sourceReference": number + 1, "origin": "the trace" }), line.into())
     }
 

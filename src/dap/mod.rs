@@ -175,11 +175,13 @@ impl Adapter<'_> {
     fn command(&mut self, arguments: &Value) -> Result<(Value, Option<Reply>)> {
         let line = arguments["expression"].as_str().unwrap_or_default();
         let line = line.strip_prefix("-exec ").unwrap_or(line);
-        self.enter(&arguments["frameId"])?;
         // A variable's name counts before a command's abbreviation, such as `n` or `i`.
-        if let Ok(value) = self.evaluate(&json!({ "expression": line })) {
+        if let Ok(value) =
+            self.evaluate(&json!({ "expression": line, "frameId": arguments["frameId"] }))
+        {
             return Ok((value, None));
         }
+        self.enter(&arguments["frameId"])?;
         let (before, reply): (Location, _) =
             (self.console.session.location(), self.console.execute(line));
         match &reply.error {
@@ -250,6 +252,7 @@ impl Adapter<'_> {
                 .item_of(&arguments["threadId"])
                 .filter(|&own| own != self.console.session.location().item);
             item.into_iter().for_each(|item| _ = self.console.session.switch_item(item));
+            _ = self.console.session.select_frame(0);
             self.travel(motion);
         } else if command == "configurationDone" {
             self.client.respond(request, Ok(Value::Null));

@@ -146,10 +146,13 @@ impl Adapter<'_> {
         let text = other
             .filter(|own| *own != entry.text)
             .map_or(entry.text.clone(), |own| format!("{}  |  {own}", entry.text));
+        // Each work-item has its own view of memory.
+        let is_own = frame.item == self.console.session.location().item;
+        let whose = if is_own { String::new() } else { format!("@{}", commas(&frame.item)) };
         json!({
             "name": entry.name, "value": text, "type": entry.ty, "evaluateName": entry.expression, "variablesReference": reference,
             "namedVariables": (entry.named > 0).then_some(entry.named), "indexedVariables": (entry.indexed > 0).then_some(entry.indexed.min(i32::MAX as u64)),
-            "memoryReference": entry.address.map(|own| format!("{own:#x}")),
+            "memoryReference": entry.address.map(|own| format!("{own:#x}{whose}")),
         })
     }
 
@@ -213,16 +216,18 @@ impl Adapter<'_> {
     }
 
     pub(super) fn read_memory(&mut self, arguments: &Value) -> Result<Value> {
-        let reference = arguments["memoryReference"]
-            .as_str()
-            .and_then(|own| u64::from_str_radix(own.trim_start_matches("0x"), 16).ok());
-        let address = reference
+        let (reference, session) =
+            (arguments["memoryReference"].as_str().unwrap_or_default(), &mut self.console.session);
+        let (reference, whose) = reference.split_once('@').unwrap_or((reference, ""));
+        let address = u64::from_str_radix(reference.trim_start_matches("0x"), 16)
+            .ok()
             .context("that is no memory reference")?
             .wrapping_add_signed(arguments["offset"].as_i64().unwrap_or(0));
-        let cells = self
-            .console
-            .session
-            .read_memory(address, arguments["count"].as_u64().unwrap_or(0).min(MOST_BYTES))?;
+        let (item, count) = (
+            crate::cli::ids(whose).unwrap_or(session.location().item),
+            arguments["count"].as_u64().unwrap_or(0).min(MOST_BYTES),
+        );
+        let cells = session.visit(item, None, |session| session.read_memory(address, count))?;
         let known = Vec::from_iter(cells.iter().map_while(|own| *own));
         let unreadable = cells[known.len()..].iter().take_while(|own| own.is_none()).count();
         Ok(

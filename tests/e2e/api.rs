@@ -34,17 +34,46 @@ fn stepped_sum(scratch: &Scratch, flags: &[&str]) -> Value {
 
 #[test]
 fn features_on_pocl() {
-    round_trips(POCL, &["svm", "commands", "linked", "binary", "threads", "children", "images"]);
+    round_trips(
+        POCL,
+        &["svm", "commands", "linked", "binary", "threads", "children", "images", "native"],
+    );
 }
 
 #[test]
 fn features_on_intel() {
-    round_trips(&intel(), &["svm", "usm", "commands", "linked", "binary", "threads", "images"]);
+    round_trips(
+        &intel(),
+        &["svm", "usm", "commands", "linked", "binary", "threads", "images", "native"],
+    );
 }
 
 #[test]
 fn features_on_rusticl() {
     round_trips(RUSTICL, &["plain", "binary", "threads"]);
+}
+
+#[test]
+fn pipes_and_kernels_that_enqueue_kernels() {
+    let scratch = Scratch::on(&intel());
+    let program = scratch.compile("tests/programs/features.c");
+    for (part, dispatch, shown, value) in
+        [("pipes", "2", "data[7]", 115), ("nested", "0", "amount", 8)]
+    {
+        round_trip(&scratch, &program, part);
+        let replies = scratch
+            .debug_on_device(&["--dispatch", dispatch], &["continue", &format!("print {shown}")]);
+        assert_eq!(
+            (&replies[1]["value"], &replies[1]["outcome"]),
+            (&json!(value), &json!("identical")),
+            "{part}"
+        );
+        scratch.run("check", &[]).exits(0);
+        scratch
+            .run("extract", &["--dispatch", dispatch, "-o", "part.cltrace", "--force"])
+            .exits(0)
+            .says("A replay gives the results");
+    }
 }
 
 #[test]

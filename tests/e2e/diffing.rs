@@ -188,3 +188,20 @@ fn another_devices_limits_are_coped_with_or_named_beforehand() {
         .exits(2)
         .says("lacks work-groups of 4096");
 }
+
+#[test]
+fn a_difference_that_is_overwritten_unread_in_a_long_run_is_found() {
+    let scratch = Scratch::new();
+    let script = "import numpy as np, pyopencl as cl\n\
+        context = cl.create_some_context(interactive=False); queue = cl.CommandQueue(context)\n\
+        kernel = cl.Program(context, 'kernel void k(global int *out, float v) { *out = v != v; }').build().k\n\
+        out = cl.Buffer(context, 1, 4)\n\
+        for n in range(9000): kernel(queue, (1,), None, out, np.float32('nan' if n == 7001 else n))\n\
+        queue.finish()";
+    scratch.record(&[PYTHON, "-c", script]).exits(0);
+    let report = scratch.run("diff", &["--device", "0", "--device", BAD, "--json"]).exits(1).json();
+    has(
+        &report,
+        json!({"compared": 9000, "first": {"dispatch": 7001, "since_dispatch": 7000, "dispatches": 1}}),
+    );
+}

@@ -400,3 +400,46 @@ fn trails_keep_to_the_part_the_macro_and_the_write_in_question() {
     let report = scratch.run("probe", &flags).exits(1).json();
     assert_eq!((&report["count"], &report["unavailable"]), (&json!(15), &json!(1)));
 }
+
+#[test]
+fn why_shows_the_value_of_a_write_that_is_yet_to_come_and_find_takes_a_float_as_truth() {
+    let source = "// range: 4 / 4\n// arg: blank(16)\n__kernel void test(__global float *out)\n{\n\
+        for (float f = 0; f < 3; f++)\nout[get_global_id(0)] = f + 5;\n}\n";
+    let scratch = crate::reporting::launched(source);
+    let replies = scratch.debug_on_device(&[], &["why out[0]", "find f at 6", "print f"]);
+    assert_eq!((&replies[0]["value"], &replies[2]["value"]), (&json!(7.0), &json!(1.0)));
+
+    scratch.run("log", &["--all"]).exits(0);
+    let guarded = ["--at", "6", "--expr", "6 / (int)f", "--where", "f != 0", "--json"];
+    assert_eq!(scratch.offline("probe", &guarded).exits(0).json()["max"], 6);
+}
+
+#[test]
+fn breakpoints_and_edits_keep_to_their_own_program() {
+    let scratch = Scratch::new();
+    let text = |sign| {
+        format!(
+            "// range: 4 / 4\n// arg: arange(4, dtype=int32)\n__kernel void test(__global int *data)\n{{\ndata[get_global_id(0)] {sign}= 2;\ndata[get_global_id(0)] {sign}= 3;\n}}\n"
+        )
+    };
+    for (name, sign) in [("a.cl", '+'), ("b.cl", '*')] {
+        std::fs::write(scratch.path(name), text(sign)).unwrap();
+    }
+    let launch = format!("{PYTHON} {}", own("tests/programs/launch.py"));
+    scratch.record(&["sh", "-c", &format!("{launch} a.cl; {launch} b.cl")]).exits(0);
+    let replies = scratch
+        .debug_on_device(&[], &["break 6", "dispatch 1", "continue", "dispatch 0", "continue"]);
+    assert_eq!(
+        (&replies[2]["reason"], &replies[4]["reason"]),
+        (&json!("end"), &json!("breakpoint"))
+    );
+
+    scratch.offline("dump", &["--dispatch", "1", "--program-text", "-o", "fix.cl"]).exits(0);
+    assert_eq!(std::fs::read_to_string(scratch.path("fix.cl")).unwrap(), text('*'));
+    std::fs::write(scratch.path("fix.cl"), text('*').replace("= 3", "= 4")).unwrap();
+    let report = scratch.run("replay", &["--source", "fix.cl", "--json"]).exits(1).json();
+    assert_eq!(
+        (&report["dispatches"], &report["mismatches"][0]["dispatch"]),
+        (&json!(1), &json!(1))
+    );
+}

@@ -6,7 +6,7 @@ use clrewind_format::log::Log;
 use clrewind_format::*;
 use serde_json::json;
 
-fn launched(source: &str) -> Scratch {
+pub fn launched(source: &str) -> Scratch {
     let scratch = Scratch::new();
     launch(&scratch, source).exits(0);
     scratch
@@ -281,4 +281,34 @@ fn a_test_command_decides_and_an_interrupt_keeps_the_best() {
         "{report}"
     );
     assert!(report["after"]["lines"].as_u64().unwrap() < 15);
+}
+
+#[test]
+fn a_source_that_crashes_clang_too_is_reduced_by_lines() {
+    let scratch = Scratch::new();
+    let padding: String =
+        (0..6).map(|n| format!("int f{n}(int x) {{ return x + {n}; }}\n")).collect();
+    launch(
+        &scratch,
+        &format!(
+            "// range: 1 / 1\n{padding}#pragma clang __debug crash\n{}",
+            padding.replace(" f", " g")
+        ),
+    );
+    let report = shrink(&scratch, "reduce", &[]);
+    assert_eq!(
+        (&report["failure"]["kind"], &report["after"]["lines"]),
+        (&json!("crash"), &json!(1)),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_crash_is_put_down_to_the_kernels_own_fault() {
+    let scratch = Scratch::new();
+    scratch.record(&[&scratch.compile("tests/programs/trouble.c"), "segfault"]);
+    scratch.run("extract", &["-o", "small"]).exits(0).says("the kernel has a fault of its own");
+    let unread =
+        format!("{CLREWIND} check '{TRACE}' --brief --json | true; exit ${{PIPESTATUS[0]}}");
+    Done::of(&mut scratch.command(&["bash", "-c", &unread])).exits(1);
 }

@@ -66,6 +66,8 @@ test("variables unfold, page, and show memory, in any work-item of the group", a
   const other = threads.find((own) => own.name === "work-item 97,33");
   const [frame] = (await client.ask("stackTrace", { threadId: other.id })).stackFrames;
   assert.deepEqual([threads.length, frame.line, await client.value("x", frame.id), await client.value("x", at.id)], [128, 26, "97", "100"]);
+  const { memoryReference } = await client.ask("evaluate", { expression: "x", frameId: frame.id, context: "repl" });
+  assert.equal(Buffer.from((await client.ask("readMemory", { memoryReference, count: 4 })).data, "base64")[0], 97);
   assert.equal((await client.move("stepBack", { threadId: other.id })).threadId, other.id);
 });
 

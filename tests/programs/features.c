@@ -372,6 +372,80 @@ static void images(void)
     }
 }
 
+static void triple(void *arguments)
+{
+    for (int i = 0; i < N; i++)
+        (*(cl_int **)arguments)[i] *= 3;
+}
+
+static void native(void)
+{
+    cl_kernel kernel = make_kernel(&rt, "add");
+    cl_mem buffer = upload(rt.context), argument = buffer;
+    bind(kernel, buffer, 5);
+    for (int round = 0; round < 2; round++) {
+        launch(rt.queue, kernel, N);
+        CHECK(clEnqueueNativeKernel(rt.queue, triple, &argument, sizeof argument, 1, &buffer, (const void *[]){&argument}, 0, NULL, NULL));
+    }
+    launch(rt.queue, kernel, N);
+    print_checksum(fetch(rt.queue, buffer));
+}
+
+static cl_program second_version(const char *text)
+{
+    cl_program program = MADE(clCreateProgramWithSource(rt.context, 1, &text, NULL, &status));
+    CHECK(clBuildProgram(program, 0, NULL, "-cl-std=CL2.0", NULL, NULL));
+    return program;
+}
+
+/* The second `add` finds what the first has left in the pipe. */
+static void pipes(void)
+{
+    cl_program program = second_version(
+        "__kernel void give(__write_only pipe int2 to)\n"
+        "{\n"
+        "    for (int i = 0; i < 20; i++) {\n"
+        "        int2 packet = (int2)(i, 100);\n"
+        "        write_pipe(to, &packet);\n"
+        "    }\n"
+        "}\n"
+        "__kernel void add(__global int *data, __read_only pipe int2 from)\n"
+        "{\n"
+        "    int2 packet;\n"
+        "    for (int i = 0; i < 8 && read_pipe(from, &packet) == 0; i++)\n"
+        "        data[i] = packet.x + packet.y;\n"
+        "}\n");
+    cl_kernel give = MADE(clCreateKernel(program, "give", &status)), add = MADE(clCreateKernel(program, "add", &status));
+    cl_mem buffer = upload(rt.context), pipe = MADE(clCreatePipe(rt.context, 0, sizeof(cl_int2), 32, NULL, &status));
+    CHECK(clSetKernelArg(give, 0, sizeof pipe, &pipe));
+    CHECK(clSetKernelArg(add, 0, sizeof buffer, &buffer));
+    CHECK(clSetKernelArg(add, 1, sizeof pipe, &pipe));
+    launch(rt.queue, give, 1);
+    for (int round = 0; round < 2; round++) {
+        launch(rt.queue, add, 1);
+        print_checksum(fetch(rt.queue, buffer));
+    }
+}
+
+static void nested(void)
+{
+    cl_queue_properties properties[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_ON_DEVICE | CL_QUEUE_ON_DEVICE_DEFAULT, 0};
+    cl_command_queue inner = MADE(clCreateCommandQueueWithProperties(rt.context, rt.device, properties, &status));
+    cl_program program = second_version(
+        "__kernel void add(__global int *data, queue_t given)\n"
+        "{\n"
+        "    int amount = data[7] + 1;\n"
+        "    enqueue_kernel(given, CLK_ENQUEUE_FLAGS_WAIT_KERNEL, ndrange_1D(128), ^{ data[get_global_id(0)] += amount; });\n"
+        "    enqueue_kernel(get_default_queue(), CLK_ENQUEUE_FLAGS_WAIT_KERNEL, ndrange_1D(128), ^{ data[128 + get_global_id(0)] *= 2; });\n"
+        "}\n");
+    cl_kernel kernel = MADE(clCreateKernel(program, "add", &status));
+    cl_mem buffer = upload(rt.context);
+    CHECK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
+    CHECK(clSetKernelArg(kernel, 1, sizeof inner, &inner));
+    launch(rt.queue, kernel, 1);
+    print_checksum(fetch(rt.queue, buffer));
+}
+
 static void compiler_crash(void)
 {
     runtime_open("#pragma clang __debug crash\n");
@@ -398,7 +472,7 @@ int main(int argc, char **argv)
     static const struct { const char *name; void (*run)(void); } parts[] = {
         PART(svm), PART(usm), PART(commands), PART(linked), PART(binary), PART(cached_binary), PART(spirv), PART(threads),
         PART(children), PART(plain), PART(everywhere), PART(opengl), PART(images), PART(compiler_crash), PART(mistakes),
-        PART(overtaking),
+        PART(overtaking), PART(native), PART(pipes), PART(nested),
     };
     for (int i = 0; i < N; i++)
         ramp[i] = i;

@@ -1,9 +1,11 @@
 //! Finding the faults of a whole run: the kernels' on the device, and the host's in the trace.
 
+mod choose;
 mod clock;
 mod suppress;
 mod unordered;
 
+pub use choose::sampled;
 pub use suppress::Suppressions;
 
 use crate::Result;
@@ -158,7 +160,7 @@ impl Check<'_> {
         );
         let near = (StatementId(fault.at.statement), fault.at.step);
         let side = |at: Culprit| Side {
-            file: Some(if at.file.is_empty() { "<source>".into() } else { at.file }),
+            file: Some(clrewind_format::file_name(&at.file)),
             line: Some(at.line),
             item: Some(at.item),
             step: Some(at.step),
@@ -334,6 +336,20 @@ impl Check<'_> {
         };
         report.remarks.extend((!history.notes.run.extent.is_empty()).then(|| "the order of the host's commands is not checked, since the trace holds only part of the run".into()));
         report.remarks.extend((left_out > 0).then(|| format!("{left_out} unordered pairs of commands are like {} others each, and were not examined", unordered::MOST_PAIRS)));
+        report.remarks.extend(
+            self.survey
+                .damage
+                .iter()
+                .map(|damage| format!("the rest of the trace is not covered: {damage}")),
+        );
+        let refused = history
+            .notes
+            .builds
+            .values()
+            .filter(|own| wanted.is_empty() && history.notes.has_failed(own.id));
+        report.remarks.extend(refused.map(|own| {
+            format!("program {} failed to build; `clrewind info` has the log", own.program)
+        }));
         suspects.retain(|own| is_whole || own.dispatches().any(|id| wanted.contains(&id.0)));
         plan.footprints = suspects.iter().flat_map(Suspect::dispatches).map(|id| id.0).collect();
         plan.dispatches.extend(&plan.footprints);

@@ -36,7 +36,7 @@ impl Suppressions {
             ["", "*"].contains(&pattern) || name == Some(pattern)
         };
         self.0.iter().any(|[kind, kernel, place]| {
-            let (file, line) = place.rsplit_once(':').unwrap_or(("<source>", place));
+            let (file, line) = place.rsplit_once(':').unwrap_or((clrewind_format::OWN_TEXT, place));
             std::iter::once(&finding.at).chain(&finding.other).any(|at| {
                 let is_line = line.parse().ok() == at.line
                     && at.file.as_ref().is_some_and(|own| Path::new(own).ends_with(file));

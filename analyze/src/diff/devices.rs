@@ -4,11 +4,14 @@ use super::{Diff, Difference, Report};
 use crate::Result;
 use clrewind_format::{BuildId, DispatchId};
 use clrewind_instrument::Differing;
-use clrewind_replay::{DeviceChoice, Fitness, Lockstep, Replayer, Turn};
+use clrewind_replay::{Agreement, DeviceChoice, Fitness, Lockstep, Replayer, Turn};
 use std::collections::BTreeMap;
 
 /// The differences of this many kernels are followed to their statement.
 const EXAMINED_KERNELS: usize = 8;
+
+/// Fewer dispatches than this are not worth a skim, which runs the first that differs twice.
+const SKIMMED_DISPATCHES: usize = 8;
 
 /// What one kernel's dispatches have shown.
 #[derive(Default)]
@@ -18,6 +21,12 @@ struct Seen {
     /// Of the dispatches that differ only within the tolerance, the first, and the worst with its error.
     noisy: Option<(u64, u64, f64)>,
     seconds: [Vec<f64>; 2],
+}
+
+impl Seen {
+    fn time(&mut self, seconds: [f64; 2]) {
+        self.seconds.iter_mut().zip(seconds).for_each(|(all, own)| all.push(own));
+    }
 }
 
 /// What differs between the two sides of a turn, or why they can't be compared.
@@ -84,8 +93,25 @@ impl Diff<'_> {
         let position = |id: &DispatchId| self.survey.dispatch(*id).map(|own| own.position);
         let chosen =
             self.chosen.as_ref().map(|all| all.iter().map(position).collect()).transpose()?;
-        let plan = Lockstep { tolerance: self.tolerance, chosen, ..Lockstep::default() };
-        let mut last = None;
+        let is_long = self.chosen.is_none() && self.survey.dispatches.len() >= SKIMMED_DISPATCHES;
+        let agreed = is_long
+            .then(|| Agreement::find([&mut leader, &mut follower]))
+            .transpose()?
+            .unwrap_or_default();
+        let skimmed = self.survey.dispatches.iter().filter(|own| own.position < agreed.end);
+        report.compared = skimmed.clone().count() as u64;
+        let mut last = skimmed.max_by_key(|own| own.position).map(|own| own.id.0);
+        for (dispatch, seconds) in agreed.seconds {
+            if let Some(kernel) = self.kernel(dispatch) {
+                kernels.entry((kernel.build, &kernel.name)).or_default().time(seconds);
+            }
+        }
+        let plan = Lockstep {
+            tolerance: self.tolerance,
+            chosen,
+            agreed: agreed.end,
+            ..Lockstep::default()
+        };
         plan.run((self.history, self.survey), [&mut leader, &mut follower], |turns| {
             let (dispatch, kernel) =
                 (turns[0].dispatch, turns[0].dispatch.and_then(|id| self.kernel(id)));
@@ -133,10 +159,7 @@ impl Diff<'_> {
                 }
                 (None, _, error) => {
                     last = Some(dispatch);
-                    seen.seconds
-                        .iter_mut()
-                        .zip(&turns)
-                        .for_each(|(all, turn)| all.push(turn.seconds));
+                    seen.time(turns.each_ref().map(|turn| turn.seconds));
                     if let Some(error) = error {
                         let noisy = seen.noisy.get_or_insert((dispatch, dispatch, error));
                         *noisy =

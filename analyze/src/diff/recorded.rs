@@ -121,7 +121,19 @@ impl Diff<'_> {
             }
         }
         for replay in replays {
-            report.compared += self.chosen.as_ref().map_or(replay.dispatches, |_| 1);
+            if replay.is_void() {
+                let all = self
+                    .survey
+                    .dispatches
+                    .iter()
+                    .map(|own| own.id)
+                    .filter(|id| self.chosen.as_ref().is_none_or(|all| all.contains(id)));
+                report
+                    .skipped
+                    .insert("they can't be replayed".into(), all.map(|id| id.0).collect());
+            } else {
+                report.compared += self.chosen.as_ref().map_or(replay.dispatches, |_| 1);
+            }
             for (dispatch, arg, noise) in &replay.noise {
                 report.tolerate(self.kernel(*dispatch).map_or("", |own| &own.name), arg, *noise);
             }

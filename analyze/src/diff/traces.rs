@@ -183,7 +183,7 @@ impl Comparer<'_> {
             0 => format!("the build options differ: `{old}` against `{new}`"),
             _ => format!("the source differs: B has `{}`", new.trim()),
         };
-        let file = if change.path.is_empty() { "<source>".into() } else { change.path };
+        let file = file_name(&change.path);
         Ok(Some(if change.line == 0 {
             found
         } else {

@@ -143,11 +143,11 @@ impl Script<'_> {
     fn dispatch(&mut self, dispatch: &Dispatch, results: &[(BufferId, Vec<u8>)]) -> Result<()> {
         let (history, mut typist) = (self.history, Typist::default());
         let kernel = history.kernel(dispatch.kernel)?;
-        if !dispatch.indirect.is_empty() {
-            return Err(Error::Invalid(
-                "memory that holds pointers can't be exported\nhelp: `clrewind extract` keeps it"
-                    .into(),
-            ));
+        let has_pipe = dispatch
+            .memories()
+            .any(|own| history.memory(own.1).is_ok_and(|own| own.packet_bytes > 0));
+        if !dispatch.indirect.is_empty() || has_pipe || history.device_queues().next().is_some() {
+            return Err(Error::Invalid("pipes, queues on the device and memory that holds pointers can't be exported\nhelp: `clrewind extract` keeps them".into()));
         }
         dispatch.memories().try_for_each(|(index, id)| {
             self.memory(id, &history.argument_name(dispatch, index)).map(drop)
@@ -186,7 +186,7 @@ impl Script<'_> {
                         u8::from(normalized)
                     )
                 }
-                Arg::Unrecorded => {
+                Arg::Unrecorded | Arg::Queue(_) => {
                     return Err(Error::Invalid(format!(
                         "the trace does not have the argument `{name}`"
                     )));

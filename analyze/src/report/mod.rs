@@ -171,37 +171,39 @@ impl Bundle {
         Ok(excerpt)
     }
 
-    /// Writes it as a trace, with the value logs of the work-groups of `items`, or else of the one
-    /// that shows the symptom. Returns what describes the part that can run.
+    /// Writes it as a trace, with the value logs of the work-groups of `items` in the last dispatch, and of
+    /// the one that shows the symptom. Returns what describes the part that can run.
     pub fn write(&mut self, file: File, items: &[[u64; 3]]) -> Result<(u64, file::Seal)> {
         let mut writer = self.excerpt.write(file)?;
         let sealed = (writer.id(), writer.seal());
-        let own = self.symptom.as_ref().and_then(|own| own.dispatch).map(DispatchId);
-        let Some(id) = own.or(self.excerpt.dispatches().next_back().map(|own| own.id)) else {
+        let Some(last) = self.excerpt.dispatches().next_back().map(|own| own.id) else {
             return Ok(sealed);
         };
         let (scratch, trial) = (self.excerpt.to_scratch()?, self.trial()?);
         let mut replayer = trial.replayer(&trial.lab.of(scratch.path()), 0);
-        let (setup, culprit) = (
-            Setup { dispatch: id.0, ..Setup::default() },
-            self.symptom.as_ref().and_then(|own| own.item),
-        );
-        let is_finding = self.symptom.as_ref().is_some_and(Symptom::is_finding);
-        let mut foci = Vec::from_iter(items.iter().copied().chain(culprit).map(Focus::Item));
-        foci.extend(foci.is_empty().then_some(Focus::Default));
-        let mut stored = Vec::<Log>::new();
-        for focus in foci {
+        let symptom = self.symptom.clone().unwrap_or_default();
+        let (failed, culprit) = (symptom.dispatch.unwrap_or(last.0), symptom.item);
+        let mut foci = Vec::from_iter(items.iter().map(|&item| (last.0, Focus::Item(item))));
+        foci.extend(culprit.map(|item| (failed, Focus::Item(item))));
+        for dispatch in [last.0, failed] {
+            foci.extend(
+                foci.iter().all(|own| own.0 != dispatch).then_some((dispatch, Focus::Default)),
+            );
+        }
+        let (setup, mut stored) =
+            (|dispatch| Setup { dispatch, ..Setup::default() }, Vec::<Log>::new());
+        for (dispatch, focus) in foci {
             let answer = tempfile::NamedTempFile::new()?;
-            if matches!(focus, Focus::Item(item) if stored.iter().any(|own| own.index_of(item).is_some()))
+            if matches!(focus, Focus::Item(item) if stored.iter().any(|own| own.dispatch.0 == dispatch && own.index_of(item).is_some()))
             {
                 continue;
-            } else if let Err(error) = replayer.log(&setup, focus, answer.path()) {
+            } else if let Err(error) = replayer.log(&setup(dispatch), focus, answer.path()) {
                 let reason = error.to_string();
                 self.notes.push(format!(
                     "it has no value log: {}",
                     reason.lines().next().unwrap_or_default()
                 ));
-                return Ok(sealed);
+                return Ok(writer.flush().map(|()| sealed)?);
             }
             let trace = Trace::open(answer.path())?;
             for log in trace.events::<Log>() {
@@ -211,9 +213,9 @@ impl Bundle {
                 stored.push(log);
             }
         }
-        if let Some(item) = culprit.filter(|_| is_finding) {
+        if let Some(item) = culprit.filter(|_| symptom.is_finding()) {
             let answer = tempfile::NamedTempFile::new()?;
-            replayer.search(&setup, &Query::Findings { item }, None, answer.path())?;
+            replayer.search(&setup(failed), &Query::Findings { item }, None, answer.path())?;
             Trace::open(answer.path())?
                 .events::<Search>()
                 .try_for_each(|own| writer.push(&own?))?;

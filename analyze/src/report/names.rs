@@ -16,6 +16,15 @@ pub struct Identity {
     pub words: Vec<String>,
 }
 
+/// A compiler's log, with each path from the root cut down to its file's name.
+fn without_folders(log: &[u8]) -> Vec<u8> {
+    let cut = |word: &[u8]| match (word, word.iter().rposition(|&byte| byte == b'/')) {
+        ([b'/', b'a'..=b'z' | b'A'..=b'Z', ..], Some(last @ 1..)) => word[last + 1..].to_vec(),
+        _ => word.to_vec(),
+    };
+    log.split_inclusive(|byte| b" \n\t\"'(<=".contains(byte)).flat_map(cut).collect()
+}
+
 impl Identity {
     /// The same with the owners of the home folders that a trace's paths lie in.
     pub(super) fn learn(&self, notes: &Notes) -> Identity {
@@ -136,7 +145,10 @@ impl Identity {
             self.mask(&mut program.build.options.0, |place| {
                 names.iter().any(|own| memchr::memmem::find(own, &kept[place.clone()]).is_some())
             });
-            program.built.iter_mut().for_each(|own| self.mask(&mut own.1, |_| false));
+            if let Some((_, log)) = &mut program.built {
+                *log = without_folders(log);
+                self.mask(log, |_| false);
+            }
         }
     }
 }

@@ -199,6 +199,27 @@ impl Reducer<'_> {
         }
     }
 
+    /// Drops ever shorter runs of lines, from a text that clang can't preprocess.
+    fn cut_lines(&mut self) -> Result<()> {
+        let mut length = self.best().text(self.build).lines().count();
+        while length > 1 {
+            length = length.div_ceil(2);
+            let mut start = 0;
+            loop {
+                let text = self.best().text(self.build);
+                let mut lines = Vec::from_iter(text.split_inclusive('\n'));
+                if start >= lines.len() {
+                    break;
+                }
+                lines.drain(start..lines.len().min(start + length));
+                let mut candidate = self.best().clone();
+                candidate.set_source(self.build, &lines.concat());
+                start += if self.offer_once(candidate)? { 0 } else { length };
+            }
+        }
+        Ok(())
+    }
+
     fn cut_range(&mut self) -> Result<()> {
         'changed: loop {
             let Some(range) = self.best().dispatches().next().map(|own| own.range) else { break };
@@ -340,13 +361,18 @@ impl Reducer<'_> {
             &best.programs[&self.build].build.options,
             &best.target(self.build),
         );
+        let is_one_text = best.programs.len() == 1 && best.programs[&self.build].files.len() == 1;
         // Small cuts are many, so they wait until no large one is left.
         for least in [8, 1] {
             loop {
                 let before = self.key(self.best());
                 self.cut_range()?;
                 self.cut_options()?;
-                has_source.then(|| self.cut_source(least)).transpose()?;
+                if has_source {
+                    self.cut_source(least)?;
+                } else if is_one_text {
+                    self.cut_lines()?;
+                }
                 if self.settle()? && before == self.key(self.best()) {
                     break;
                 }
@@ -405,7 +431,9 @@ impl Bundle {
         };
         let flattened = self.flattened();
         let flattened = flattened
-            .inspect_err(|error| self.notes.push(format!("the source stays as it is: {error}")))
+            .inspect_err(|error| {
+                self.notes.push(format!("the source is not cut along its syntax tree: {error}"))
+            })
             .ok();
         let flattened = flattened.map(|mut own| {
             own.steps.iter_mut().for_each(|step| step.results.clear());
@@ -421,7 +449,12 @@ impl Bundle {
         let mut best = reducer.taken.swap_remove(0);
         best.run.extent = best.run.extent.replace("extracted", "reduced");
         let best = self.with_fresh_results(best)?;
-        self.symptom = self.trial()?.clone().diagnose(&best)?.or(self.symptom.take());
+        match self.trial()?.clone().diagnose(&best)? {
+            Some(now) => self.symptom = Some(now),
+            None => {
+                self.notes.push("its last run did not fail, so the failure may come and go".into())
+            }
+        }
         self.excerpt = best;
         Ok(())
     }

@@ -31,7 +31,8 @@ impl Symptom {
         Symptom { kind: kind.into(), message, mark: mark.into(), ..Symptom::default() }
     }
 
-    pub(super) fn is_finding(&self) -> bool {
+    /// Whether a check has found it.
+    pub fn is_finding(&self) -> bool {
         FindingKind::ALL.iter().any(|own| own.name() == self.kind)
     }
 
@@ -277,6 +278,19 @@ impl Trial {
                         .map(|(line, text)| format!("\n{line:>5} | {}", text.trim())),
                 );
                 own.item = first.item;
+            }
+            // The kernel's own fault must not pass for the driver's.
+            Some(own) if own.kind == "crash" && own.dispatch.is_some() => {
+                let findings =
+                    self.check(excerpt, file.path(), false).ok().flatten().map(|own| own.findings);
+                let is_cause = |other: &Symptom| {
+                    other.kind == FindingKind::OutOfBounds.name() && other.dispatch == own.dispatch
+                };
+                if let Some(cause) = findings.into_iter().flatten().find(is_cause) {
+                    own.message +=
+                        &format!("\nthe kernel has a fault of its own: {}", cause.message);
+                    own.item = cause.item;
+                }
             }
             Some(own) if own.kind != "mismatch" => {}
             _ => {

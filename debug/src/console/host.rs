@@ -4,13 +4,13 @@ use super::{Answer, Console, int, record};
 use crate::run::HostStop;
 use crate::session::Position;
 use crate::{Result, Shown};
-
-/// A stop shows this many of the host's frames.
-const BRIEF_FRAMES: usize = 3;
+use clrewind_format::HostFrame;
 
 impl Console<'_> {
     fn frames_and_buffers(&self, stop: &HostStop, is_brief: bool) -> Result<String> {
-        let frames = stop.stack.iter().take(if is_brief { BRIEF_FRAMES } else { usize::MAX });
+        let frames =
+            if is_brief { HostFrame::foremost(&stop.stack) } else { stop.stack.iter().collect() }
+                .into_iter();
         let buffers =
             self.session.run.buffers(stop.index)?.into_iter().map(|line| format!("  {line}\n"));
         Ok(frames.map(|frame| format!("  from {frame}\n")).chain(buffers).collect())

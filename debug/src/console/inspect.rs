@@ -154,23 +154,25 @@ impl Console<'_> {
     }
 
     pub(super) fn info(&mut self, word: &str) -> Result<Answer> {
-        let (role, none) =
-            match SUBJECTS.iter().find(|subject| !word.is_empty() && subject.starts_with(word)) {
-                Some(&"locals") => (Role::Local, "No locals.\n"),
-                Some(&"args") => (Role::Parameter, "No arguments.\n"),
-                Some(&"host" | &"buffers") => return self.host(),
-                Some(&"breakpoints" | &"watchpoints") => return Ok(self.list_breakpoints()),
-                Some(&"display") => {
-                    return Ok(self
-                        .displays
-                        .iter()
-                        .map(|(number, text)| format!("{number}: {text}\n"))
-                        .collect::<String>()
-                        .into());
-                }
-                Some(_) => return Ok(self.session.inside()?.describe_log().into()),
-                None => return invalid(format!("`info` takes one of {}", SUBJECTS.join(", "))),
-            };
+        let (role, none) = match SUBJECTS
+            .iter()
+            .find(|subject| !word.is_empty() && subject.starts_with(word))
+        {
+            Some(&"locals") => (Role::Local, "No locals.\n"),
+            Some(&"args") => (Role::Parameter, "No arguments.\n"),
+            Some(&"host" | &"buffers") => return self.host(),
+            Some(&"breakpoints" | &"watchpoints") => return Ok(self.list_breakpoints()),
+            Some(&"display") => {
+                return Ok(self
+                    .displays
+                    .iter()
+                    .map(|(number, text)| format!("{number}: {text}\n"))
+                    .collect::<String>()
+                    .into());
+            }
+            Some(_) => return self.session.inside().map(|_| self.session.describe_log().into()),
+            None => return invalid(format!("`info` takes one of {}", SUBJECTS.join(", "))),
+        };
         let there = self
             .session
             .there()?

@@ -11,6 +11,7 @@ use crate::{Location, Reason, Result, Session, Shown, invalid};
 use clrewind_format::log::{Line, Outcome};
 use commands::{COMMANDS, Command};
 use serde::ser::{Serialize, SerializeMap, Serializer};
+pub(crate) use travel::provenance;
 
 /// The answer to one command.
 #[derive(Debug, Clone)]

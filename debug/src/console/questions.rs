@@ -55,7 +55,7 @@ impl Console<'_> {
             } else {
                 String::new()
             };
-            let line = if at.file == "<source>" {
+            let line = if at.file == clrewind_format::OWN_TEXT {
                 format!("line {}", at.line)
             } else {
                 format!("{}:{}", at.file, at.line)

@@ -4,7 +4,7 @@ use super::{Answer, Console, number};
 use crate::inside::Inside;
 use crate::session::Position;
 use crate::{Direction, Error, Motion, Reason, Result, Shown, StepIndex};
-use clrewind_format::log::{Outcome, Role};
+use clrewind_format::log::{Log, Outcome, Role};
 use clrewind_format::{DispatchId, commas, parse_triple};
 
 /// Where a command started, which tells how much must be said of where it ends.
@@ -45,26 +45,34 @@ impl Inside {
     /// How this log was taken, and what the user must know of it.
     pub(crate) fn describe_log(&self) -> String {
         let (log, range) = (&self.spot.group.log, &self.spot.group.log.range);
-        let sizes = |triple: &[u64; 3]| commas(range.used(triple)).replace(',', "x");
-        let verdict = match log.outcome {
-            Outcome::Identical => "its results are identical to the plain kernel's",
-            Outcome::Nondeterministic => "warning: the kernel is nondeterministic",
-            Outcome::Fault => "warning: the run has a fault",
-            Outcome::Mismatch => "warning: mismatch, its results are not the plain kernel's",
-        };
+        let sizes = |triple: &[u64; 3]| clrewind_format::crosses(range.used(triple));
         format!(
-            "Dispatch {}, kernel `{}`: {} work-items in groups of {}{}; inputs {}.\nWork-group {} was logged on {}; {verdict}.\n{}",
+            "Dispatch {}, kernel `{}`: {} work-items in groups of {}{}; inputs {}.\n{}",
             log.dispatch,
             self.table().functions[0].name,
             sizes(&range.global),
             sizes(&range.local_size()),
             if log.local_inferred { " (inferred)" } else { "" },
             log.inputs.name(),
-            commas(range.used(&log.group)),
-            log.device,
-            log.remarks.iter().map(|remark| format!("note: {remark}\n")).collect::<String>(),
+            provenance(log),
         )
     }
+}
+
+/// Where a log was taken, and how far it can be trusted.
+pub(crate) fn provenance(log: &Log) -> String {
+    let verdict = match log.outcome {
+        Outcome::Identical => "its results are identical to the plain kernel's",
+        Outcome::Nondeterministic => "warning: the kernel is nondeterministic",
+        Outcome::Fault => "warning: the run has a fault",
+        Outcome::Mismatch => "warning: mismatch, its results are not the plain kernel's",
+    };
+    let notes: String = log.remarks.iter().map(|remark| format!("note: {remark}\n")).collect();
+    format!(
+        "Work-group {} was logged on {}; {verdict}.\n{notes}",
+        commas(log.range.used(&log.group)),
+        log.device
+    )
 }
 
 impl Console<'_> {
@@ -104,7 +112,7 @@ impl Console<'_> {
         let is_notable =
             before.item.is_none() || inside.spot.group.log.outcome != Outcome::Identical;
         if now.dispatch != before.dispatch || (now.group != before.group && is_notable) {
-            text += &inside.describe_log();
+            text += &self.session.describe_log();
         }
         if now.dispatch != before.dispatch {
             text += &self.describe_launch()?;
@@ -218,7 +226,7 @@ impl Console<'_> {
 
     pub(super) fn dispatch(&mut self, id: &str) -> Result<Answer> {
         if id.is_empty() {
-            return Ok(self.session.inside()?.describe_log().into());
+            return self.session.inside().map(|_| self.session.describe_log().into());
         }
         self.session.switch(DispatchId(number(id, None, "a dispatch number")?), None)?;
         self.arrive(Before::default())

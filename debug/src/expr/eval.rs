@@ -84,7 +84,12 @@ impl Evaluator<'_> {
         let element = &self.types[element];
         let mut bytes: Vec<_> = lanes
             .iter()
-            .flat_map(|lane| cells(lane.map(|number| number.bits(element)), element.size))
+            .map(|lane| {
+                lane.and_then(|own| {
+                    own.fits(element).then(|| own.bits(element)).ok_or(Missing::OutOfRange)
+                })
+            })
+            .flat_map(|bits| cells(bits, element.size))
             .collect();
         bytes.resize(self.types[ty].size as usize, Ok(0));
         Value { ty, content: Content::Bytes(bytes) }
@@ -239,9 +244,9 @@ impl Evaluator<'_> {
                     None if table.objects[2..].iter().any(|object| object.name == *name) => {
                         invalid(format!("`{name}` is not in scope here"))
                     }
-                    None if self.types.is_ambiguous(name) => invalid(format!(
-                        "the macro `{name}` is defined in several ways; write its value"
-                    )),
+                    None if self.types.is_ambiguous(name) => {
+                        invalid(format!("`{name}` is defined in several ways; write its value"))
+                    }
                     None => invalid(format!("there is no variable `{name}`")),
                 }
             }

@@ -54,6 +54,13 @@ impl Number {
         }
     }
 
+    /// Whether C says what it becomes as `ty`. A float that is too large for an integer has no such rule.
+    pub fn fits(self, ty: &Type) -> bool {
+        let is_cut =
+            matches!((self, &ty.shape), (Number::Float(_), Shape::Int { .. })) && ty.name != "bool";
+        !is_cut || (self.float().is_finite() && self.converted(ty).int() == self.int())
+    }
+
     pub fn converted(self, ty: &Type) -> Number {
         Number::from_bits(self.bits(ty), ty)
     }
@@ -82,14 +89,18 @@ pub fn literal(text: &str) -> Option<(Number, &'static str)> {
     if let Some(inner) = text.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\'')) {
         let value = match inner.as_bytes() {
             [plain] | [b'\\', plain @ (b'\\' | b'\'' | b'"')] => *plain,
-            [b'\\', escape] => {
-                *b"\0\t\n\r".get(b"0tnr".iter().position(|known| known == escape)?)?
-            }
+            [b'\\', b'x', ..] => u8::from_str_radix(&inner[2..], 16).ok()?,
+            [b'\\', b'0'..=b'7', ..] => u8::from_str_radix(&inner[1..], 8).ok()?,
+            [b'\\', escape] => *b"\t\n\r".get(b"tnr".iter().position(|known| known == escape)?)?,
             _ => return None,
         };
-        return Some((Number::Int(value.into()), "int"));
+        return Some((Number::Int((value as i8).into()), "int"));
     }
     let text = text.to_ascii_lowercase();
+    if text.starts_with("0x") && text.contains('p') {
+        let (digits, ty) = text.strip_suffix('f').map_or((&*text, "double"), |own| (own, "float"));
+        return Some((Number::Float(hexf_parse::parse_hexf64(digits, false).ok()?), ty));
+    }
     if !text.starts_with("0x") && text.contains(['.', 'e', 'f']) {
         return Some(match text.strip_suffix('f') {
             Some(digits) => (Number::Float(digits.parse::<f32>().ok()?.into()), "float"),

@@ -72,6 +72,14 @@ impl Evaluator<'_> {
             (Some((_, m @ 2..)), Some((_, n @ 2..))) if m != n => {
                 return invalid(format!("vectors of {m} and {n} elements don't go together"));
             }
+            (Some((a, 2..)), Some((b, 2..)))
+                if (self.types[a].shape == Shape::Float)
+                    != (self.types[b].shape == Shape::Float) =>
+            {
+                return invalid(
+                    "vectors of floats and of integers don't go together; use `convert_`",
+                );
+            }
             (Some((element, 2..)), _) | (_, Some((element, 2..))) => element,
             _ => {
                 let (a, b) = (self.promoted(a.ty), self.promoted(b.ty));
@@ -316,7 +324,14 @@ impl Evaluator<'_> {
         let mut lanes =
             values.iter().map(|value| self.lanes(value)).collect::<Result<Vec<_>>>()?.concat();
         if let [only] = lanes[..] {
-            lanes = vec![only; count as usize];
+            // A vector of integers takes `true` as all bits.
+            let is_truth = count > 1
+                && self.types[values[0].ty].name == "bool"
+                && self.types[element].shape != Shape::Float;
+            lanes = vec![
+                only.map(|own| if is_truth { Number::Int(-own.int()) } else { own });
+                count as usize
+            ];
         }
         if lanes.len() as u64 != count {
             return invalid(format!(

@@ -231,7 +231,11 @@ impl Parser<'_> {
             Some((Class::Name, name)) if self.take("(") => Ok(Expr::Call(name, self.list()?)),
             Some((Class::Name, name)) => Ok(Expr::Name(name)),
             Some((_, text)) => {
-                match literal(&text).and_then(|(value, ty)| Some((value, self.types.named(ty)?))) {
+                let is_single = self.types.is_single_precision;
+                let named = literal(&text).map(|(value, ty)| {
+                    (value, if is_single && ty == "double" { "float" } else { ty })
+                });
+                match named.and_then(|(value, ty)| Some((value, self.types.named(ty)?))) {
                     Some((value, ty)) => Ok(Expr::Literal(value, ty)),
                     None => invalid(format!("`{text}` is not a number")),
                 }

@@ -1,10 +1,11 @@
 //! The log's types, and those that expressions make from them.
 
 use clrewind_format::Space;
+use clrewind_format::lex::{self, Arithmetic};
 use clrewind_format::log::{Meaning, Shape, Table, Type, TypeId};
 use rustc_hash::FxHashMap;
 
-const SCALARS: [(&str, u64, Shape); 12] = [
+const SCALARS: [(&str, u64, Shape); 11] = [
     ("char", 1, Shape::Int { signed: true }),
     ("uchar", 1, Shape::Int { signed: false }),
     ("short", 2, Shape::Int { signed: true }),
@@ -16,7 +17,6 @@ const SCALARS: [(&str, u64, Shape); 12] = [
     ("half", 2, Shape::Float),
     ("float", 4, Shape::Float),
     ("double", 8, Shape::Float),
-    ("bool", 1, Shape::Int { signed: false }),
 ];
 
 /// The names of the standard header that expressions commonly use.
@@ -45,6 +45,8 @@ pub struct Types {
     made: FxHashMap<String, TypeId>,
     symbols: FxHashMap<String, Meaning>,
     pointer_bytes: u64,
+    /// Whether a literal such as `0.1` is a `float`.
+    pub is_single_precision: bool,
 }
 
 impl std::ops::Index<TypeId> for Types {
@@ -67,6 +69,7 @@ impl Types {
             made: FxHashMap::default(),
             symbols,
             pointer_bytes: table.pointer_bytes.into(),
+            is_single_precision: table.is_single_precision,
         }
     }
 
@@ -143,7 +146,7 @@ impl Types {
         if let Some(Meaning::Text(text)) = self.symbols.get(name) { Some(text) } else { None }
     }
 
-    /// Whether it is a macro that has several bodies.
+    /// Whether it is a macro, an enumerator or a type that has several definitions.
     pub fn is_ambiguous(&self, name: &str) -> bool {
         self.symbols.get(name) == Some(&Meaning::Several)
     }
@@ -152,19 +155,14 @@ impl Types {
     pub fn named(&mut self, name: &str) -> Option<TypeId> {
         match (name, self.symbols.get(name)) {
             (_, Some(Meaning::Type(id))) => return Some(*id),
+            ("bool", _) => return Some(self.make(name.into(), 1, Shape::of_kind('u'))),
             ("void", _) => return Some(self.make(name.into(), 0, Shape::Opaque)),
             ("size_t" | "uintptr_t", _) => return Some(self.size_t(false)),
             ("ptrdiff_t" | "intptr_t", _) => return Some(self.size_t(true)),
             _ => {}
         }
-        let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        let count = if scalar == name {
-            1
-        } else {
-            name[scalar.len()..].parse().ok().filter(|count| [2, 3, 4, 8, 16].contains(count))?
-        };
-        let (_, size, shape) = SCALARS.iter().find(|known| known.0 == scalar)?;
-        let element = self.make(scalar.into(), *size, shape.clone());
+        let Arithmetic { kind, bytes, count } = lex::arithmetic(name)?;
+        let element = self.scalar(bytes, Shape::of_kind(kind));
         Some(self.vector(element, count))
     }
 }

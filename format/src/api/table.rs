@@ -133,7 +133,7 @@ macro_rules! each_function {
                 wait_list: Handles(Event), event: NewEvent) -> Status, CAPTURED;
             61 clEnqueueNativeKernel(queue: Handle(Queue), function: Pointer, args: Pointer,
                 size: Size, count: Uint, memories: Handles(Memory), locations: Pointer,
-                num_events: Uint, wait_list: Handles(Event), event: NewEvent) -> Status, LISTED;
+                num_events: Uint, wait_list: Handles(Event), event: NewEvent) -> Status, CAPTURED;
             62 clEnqueueMarker(queue: Handle(Queue), event: NewEvent) -> Status, CAPTURED;
             63 clEnqueueWaitForEvents(queue: Handle(Queue), num_events: Uint,
                 events: Handles(Event)) -> Status, CAPTURED;
@@ -238,7 +238,7 @@ macro_rules! each_function {
                 properties: PropertyList, errcode: Errcode) -> New(Queue), CAPTURED;
             124 clCreatePipe(context: Handle(Context), flags: Bits(Mem), packet_size: Uint,
                 max_packets: Uint, properties: PropertyList, errcode: Errcode) -> New(Memory),
-                LISTED;
+                CAPTURED;
             125 clGetPipeInfo(memory: Handle(Memory), name: Enum, size: Size, value: Pointer,
                 size_ret: Pointer) -> Status, CAPTURED;
             126 clSVMAlloc(context: Handle(Context), flags: Bits(Mem), size: Size, alignment: Uint)
@@ -280,7 +280,7 @@ macro_rules! each_function {
                 input_size: Size, input: Pointer, size: Size, value: Pointer, size_ret: Pointer)
                 -> Status, CAPTURED;
             143 clSetDefaultDeviceCommandQueue(context: Handle(Context), device: Handle(Device),
-                queue: Handle(Queue)) -> Status, LISTED;
+                queue: Handle(Queue)) -> Status, CAPTURED;
             144 clSetProgramReleaseCallback(program: Handle(Program), notify: Pointer,
                 user_data: Pointer) -> Status, CAPTURED;
             145 clSetProgramSpecializationConstant(program: Handle(Program), id: Uint, size: Size,

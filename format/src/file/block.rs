@@ -50,18 +50,25 @@ fn malformed() -> Error {
     Error::damaged("a block of events is malformed")
 }
 
-#[derive(Default)]
-struct Column<B> {
+struct Column<'a> {
     previous: u64,
-    bytes: B,
+    bytes: &'a [u8],
+}
+
+/// The columns of one lane: the count of words, and then one for each position. Most words repeat, so
+/// the zeros that say so are only written once another word follows.
+#[derive(Default)]
+struct Lane {
+    /// For each column its last word, and how many zeros are yet to be written.
+    heads: Vec<(u64, usize)>,
+    columns: Vec<Vec<u8>>,
 }
 
 /// Events on their way into one block.
 #[derive(Default)]
 pub(super) struct Block {
     lane_numbers: FxHashMap<u32, usize>,
-    /// For each lane, the count of words and then one column for each position.
-    lanes: Vec<Vec<Column<Vec<u8>>>>,
+    lanes: Vec<Lane>,
     lane_order: Vec<u8>,
     text: Vec<u8>,
     pub events: u32,
@@ -91,17 +98,34 @@ fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
-impl Column<Vec<u8>> {
+impl Lane {
     #[inline]
-    fn put(&mut self, word: u64) {
-        let delta = word.wrapping_sub(std::mem::replace(&mut self.previous, word)) as i64;
-        put_varint(&mut self.bytes, (delta << 1 ^ delta >> 63) as u64);
+    fn put(&mut self, at: usize, word: u64) {
+        let (previous, zeros) = &mut self.heads[at];
+        if word == *previous {
+            *zeros += 1;
+            return;
+        }
+        let (delta, bytes) =
+            (word.wrapping_sub(std::mem::replace(previous, word)) as i64, &mut self.columns[at]);
+        if *zeros > 0 {
+            bytes.resize(bytes.len() + std::mem::take(zeros), 0);
+        }
+        put_varint(bytes, (delta << 1 ^ delta >> 63) as u64);
+    }
+
+    fn lengths(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().zip(&self.heads).map(|(bytes, head)| bytes.len() + head.1)
     }
 }
 
-impl Column<&[u8]> {
+impl Column<'_> {
     #[inline]
     fn take(&mut self) -> Option<u64> {
+        if let [0, rest @ ..] = self.bytes {
+            self.bytes = rest;
+            return Some(self.previous);
+        }
         let zigzag = take_varint(&mut self.bytes)?;
         self.previous = self.previous.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
         Some(self.previous)
@@ -112,17 +136,17 @@ impl Block {
     pub fn push(&mut self, lane: u32, event: &Encoder) {
         let number = *self.lane_numbers.entry(lane).or_insert(self.lanes.len());
         if number == self.lanes.len() {
-            self.lanes.push(Vec::new());
+            self.lanes.push(Lane::default());
         }
         put_varint(&mut self.lane_order, number as u64);
-        let columns = &mut self.lanes[number];
-        let needed = event.words.len().min(COLUMNS) + 1;
-        if columns.len() < needed {
-            columns.resize_with(needed, Column::default);
+        let (lane, needed) = (&mut self.lanes[number], event.words.len().min(COLUMNS) + 1);
+        if lane.heads.len() < needed {
+            lane.heads.resize(needed, (0, 0));
+            lane.columns.resize(needed, Vec::new());
         }
-        columns[0].put(event.words.len() as u64);
+        lane.put(0, event.words.len() as u64);
         for (at, &word) in event.words.iter().enumerate() {
-            columns[(at + 1).min(COLUMNS)].put(word);
+            lane.put((at + 1).min(COLUMNS), word);
         }
         self.text.extend_from_slice(&event.text);
         self.events += 1;
@@ -130,8 +154,7 @@ impl Block {
     }
 
     pub fn column_bytes(&self) -> usize {
-        self.text.len()
-            + self.lanes.iter().flatten().map(|column| column.bytes.len()).sum::<usize>()
+        self.text.len() + self.lanes.iter().flat_map(Lane::lengths).sum::<usize>()
     }
 
     pub fn pack(self) -> Result<Vec<u8>> {
@@ -139,12 +162,13 @@ impl Block {
             Field { tag: LANE_ORDER, bytes: self.lane_order },
             Field { tag: TEXT, bytes: self.text },
         ];
-        for (lane, columns) in self.lanes.into_iter().enumerate() {
-            let field = |(at, column): (usize, Column<_>)| Field {
-                tag: (lane << 8 | at) as u64,
-                bytes: column.bytes,
-            };
-            fields.extend(columns.into_iter().enumerate().map(field));
+        for (number, lane) in self.lanes.into_iter().enumerate() {
+            for (at, (mut bytes, (_, zeros))) in
+                lane.columns.into_iter().zip(lane.heads).enumerate()
+            {
+                bytes.resize(bytes.len() + zeros, 0);
+                fields.push(Field { tag: (number << 8 | at) as u64, bytes });
+            }
         }
         pack_record(fields, 3)
     }
@@ -164,7 +188,7 @@ impl Block {
     pub fn unpack<T: Words>(packed: &[u8]) -> Result<Vec<T>> {
         unpack_record(packed, |fields| {
             let field = |tag: usize| fields.get(&(tag as u64)).copied();
-            let columns = |lane: usize| -> Vec<Column<&[u8]>> {
+            let columns = |lane: usize| -> Vec<Column> {
                 (0..=COLUMNS)
                     .map_while(|at| Some(Column { previous: 0, bytes: field(lane << 8 | at)? }))
                     .collect()

@@ -102,6 +102,16 @@ impl<'t> History<'t> {
         platform(PlatformId) -> Platform: notes.platforms, "platform";
     }
 
+    /// Every kernel object.
+    pub fn kernels(&self) -> impl Iterator<Item = &Kernel> {
+        self.kernels.values()
+    }
+
+    /// The queues that kernels enqueue to.
+    pub fn device_queues(&self) -> impl Iterator<Item = &Queue> {
+        self.queues.values().filter(|queue| queue.is_on_device())
+    }
+
     /// The SVM and USM allocations.
     pub fn allocations(&self) -> impl Iterator<Item = &Memory> {
         self.memories.values().filter(|memory| memory.address != 0)

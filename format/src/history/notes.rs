@@ -71,6 +71,11 @@ impl Notes {
         Ok(notes)
     }
 
+    /// Whether the compiler refused a build, or never came back from it.
+    pub fn has_failed(&self, build: BuildId) -> bool {
+        self.built.get(&build).is_none_or(|built| built.0 == opencl_sys::CL_BUILD_PROGRAM_FAILURE)
+    }
+
     /// The earlier build that `build`'s binary was taken from, if the trace saw that.
     pub fn origin(&self, build: &Build) -> Option<&Build> {
         let Code::Binary(binaries) = &build.code else { return None };

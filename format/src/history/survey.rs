@@ -83,6 +83,12 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// Whether a dispatch got to run. What was queued behind the one that failed did not.
+    pub fn has_run(&self, state: &DispatchState) -> bool {
+        let failed = self.failed.and_then(|id| self.dispatch(id).ok());
+        state.finished || failed.is_none_or(|failed| state.position <= failed.position)
+    }
+
     /// One dispatch.
     pub fn dispatch(&self, id: DispatchId) -> Result<&DispatchState> {
         let found = self.dispatches.binary_search_by_key(&id, |state| state.id);
@@ -105,7 +111,8 @@ impl Survey {
 
 struct Surveyor<'h> {
     history: &'h History<'h>,
-    completions: FxHashMap<CommandId, Completion>,
+    /// By command, and the index after the one that was found last.
+    completions: (Vec<Completion>, usize),
     contents: Contents,
     dispatches: Vec<DispatchState>,
     flows: Vec<Flow>,
@@ -114,6 +121,16 @@ struct Surveyor<'h> {
 }
 
 impl Surveyor<'_> {
+    /// Most often it is the next, which spares a search through memory that no cache holds.
+    fn completion(&mut self, command: CommandId) -> Option<Completion> {
+        let (all, next) = &mut self.completions;
+        if all.get(*next).is_none_or(|own| own.command != command) {
+            *next = all.binary_search_by_key(&command, |own| own.command).ok()?;
+        }
+        *next += 1;
+        Some(all[*next - 1])
+    }
+
     fn checks(&mut self, command: &Command, position: usize, before: bool) -> Result<()> {
         for (region, _) in self.history.captures(command.id, before) {
             self.flows.push(Flow::Checked(self.history.memory(region.memory)?.root, position));
@@ -127,8 +144,7 @@ impl Surveyor<'_> {
         self.checks(command, position, true)?;
         match &command.op {
             Op::Dispatch(dispatch) => {
-                let (index, completion) =
-                    (self.dispatches.len(), self.completions.remove(&command.id));
+                let (index, completion) = (self.dispatches.len(), self.completion(command.id));
                 let memories = || dispatch.memories().filter_map(|(_, id)| history.memory(id).ok());
                 self.flows.extend(memories().map(|memory| Flow::Input(memory.root, index)));
                 self.flows.extend(
@@ -214,18 +230,18 @@ impl History<'_> {
         let exited = matches!(self.notes.exit, Some(Exit::Code(0)));
         // NVIDIA's driver reports what a crash has ended as complete, with no times, and fails the next wait.
         let is_suspect = !exited && self.trace.count::<Call>().1 > 0;
-        let completions = intact(self.trace.events::<Completion>())
-            .filter(|done| {
-                !(is_suspect && matches!(done, Ok(Completion { status: 0, duration: None, .. })))
-            })
-            .map(|done| done.map(|done| (done.command, done)));
+        let completions = intact(self.trace.events::<Completion>()).filter(|done| {
+            !(is_suspect && matches!(done, Ok(Completion { status: 0, duration: None, .. })))
+        });
+        let mut completions = completions.collect::<Result<Vec<_>>>()?;
+        completions.sort_by_key(|own| own.command);
         let mut surveyor = Surveyor {
             history: self,
-            completions: completions.collect::<Result<_>>()?,
             contents: Contents::default(),
-            dispatches: Vec::new(),
+            dispatches: Vec::with_capacity(completions.len()),
             flows: Vec::new(),
             open: FxHashMap::default(),
+            completions: (completions, 0),
         };
         let (mut commands, mut damage) = (0, None);
         for command in self.schedule() {

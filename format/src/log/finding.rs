@@ -80,7 +80,7 @@ impl Table {
             }
             (Some(variable), Some(Extent::Bytes(bytes))) => (variable, bytes),
             (Some(variable), Some(Extent::Pixels(extent))) => {
-                let extent = commas(&extent).replace(',', "x");
+                let extent = crate::crosses(&extent);
                 return format!(
                     "a pixel is written outside `{}`, which has {extent} of them",
                     variable.name

@@ -24,7 +24,7 @@ impl Table {
         };
         match fitting[..] {
             [(id, _)] => Ok(id),
-            [] if tail == "<source>" => Ok(FileId(0)),
+            [] if tail == crate::OWN_TEXT => Ok(FileId(0)),
             [] if self.files.len() < 2 => Err(format!(
                 "`{tail}` is not a header of this program, which has none; a bare number is a line of its own source"
             )),

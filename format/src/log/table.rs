@@ -49,6 +49,8 @@ structs! {
         pub offset_words: u32,
         /// The constructs that run, but whose insides are not logged.
         pub gaps: Vec<Gap>,
+        /// Whether the build made a `float` of each literal that would be a `double`.
+        pub is_single_precision: bool,
     }
 
     /// A construct that is stepped over.
@@ -280,6 +282,13 @@ index! {
     StatementId => statements: Statement;
     SiteId => sites: Site;
     FileId => files: File;
+}
+
+impl Shape {
+    /// That of a scalar with this [`crate::lex::Arithmetic::kind`].
+    pub fn of_kind(kind: char) -> Shape {
+        if kind == 'f' { Shape::Float } else { Shape::Int { signed: kind == 'i' } }
+    }
 }
 
 impl Table {

@@ -173,7 +173,21 @@ impl Lowerer<'_> {
         scalar: Scalar,
         (count, stride): (u64, u64),
     ) -> Value {
+        // PoCL's `vstorea_half3` stores a fourth element, which past a private array is the hooks' own state.
+        let is_private = self
+            .types
+            .of(&node.inner[node.inner.len() - 1])
+            .pointee()
+            .is_some_and(|own| own.space() == Space::Private);
         let mut call = self.prepare(node, name);
+        if let (Some(rounding), true, [(value, _), (offset, _), (pointer, _)]) =
+            (name.strip_prefix("vstorea_half3"), is_private, &call.arguments[..])
+        {
+            call.text = format!(
+                "vstore_half3{rounding}({}, 0, {} + {} * 4)",
+                value.text, pointer.text, offset.text
+            );
+        }
         let [.., (offset, _), (pointer, pointer_ty)] = &call.arguments[..] else {
             return call.finish([]);
         };

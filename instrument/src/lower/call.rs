@@ -4,8 +4,10 @@ use super::program::BARRIERS;
 use super::uniform::Piece;
 use super::{Lowerer, Value, sequence};
 use crate::ast::{Kind, Node};
-use crate::types::Form;
+use crate::types::{Form, Ty};
 use clrewind_format::log::Hook;
+
+const BOTH_FENCES: &str = "(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)";
 
 impl Lowerer<'_> {
     pub fn call(&mut self, node: &Node) -> Value {
@@ -54,23 +56,33 @@ impl Lowerer<'_> {
 
     fn barrier(&mut self, node: &Node, name: &str) -> Value {
         let mut before = Vec::new();
-        let flags = match &node.inner[1..] {
-            _ if name == "wait_group_events" => {
+        // A barrier whose flags vary gets both fences, and a check goes by those that were asked for.
+        let (flags, asked) = match &node.inner[1..] {
+            [flags, scope @ ..] if name != "wait_group_events" => {
+                let own = flags.is_constant().then(|| self.text(flags).to_owned());
+                let asked = own.clone().unwrap_or_else(|| {
+                    let ty = Ty::scalar("uint");
+                    let kept = if self.function.is_uniform {
+                        self.shared_temporary(&ty)
+                    } else {
+                        self.temporary(&ty)
+                    };
+                    before.push(format!("{kept} = ({})", self.value(flags).text));
+                    format!("({} ? {kept} : {BOTH_FENCES})", self.is_active())
+                });
+                before.extend(
+                    scope.iter().filter(|own| !own.is_constant()).map(|own| self.value(own).text),
+                );
+                (own.unwrap_or(BOTH_FENCES.into()), asked)
+            }
+            _ => {
                 before.push(self.through(node).text);
-                None
-            }
-            [flags, scope @ ..] if flags.is_constant() && scope.iter().all(Node::is_constant) => {
-                Some(self.text(flags))
-            }
-            arguments => {
-                before.extend(arguments.iter().map(|argument| self.value(argument).text));
-                None
+                (BOTH_FENCES.into(), BOTH_FENCES.into())
             }
         };
-        let flags = flags.unwrap_or("CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE");
         let mut barrier =
             format!("CLRW_BARRIER({}, {}, {flags})", self.site(Hook::Barrier), self.is_active());
-        barrier.extend(self.checks.then(|| format!(", CLRW_FENCED({flags})")));
+        barrier.extend(self.checks.then(|| format!(", CLRW_FENCED({asked})")));
         if !self.function.is_uniform {
             return Value::plain(sequence(before.into_iter().chain([barrier])));
         }

@@ -62,8 +62,19 @@ impl Lowerer<'_> {
         let (mut children, mut edits, mut object) = (Vec::new(), Vec::new(), None);
         operands(node, &mut children);
         children.dedup_by_key(|child| child.span());
-        for child in children {
-            let value = each(self, child);
+        // A call with a barrier becomes a statement of its own, so what is to its left goes before that.
+        let is_split = self.function.is_uniform && !self.checks && self.program.is_convergent(node);
+        let early = children.iter().rposition(|own| is_split && self.program.is_convergent(own));
+        for (at, child) in children.into_iter().enumerate() {
+            let mut setup = Vec::new();
+            let value = match early.is_some_and(|last| at < last) {
+                true if self.types.of(child).has_object() => self.hoist(child, &mut setup),
+                true if self.types.of(child).is_data() => {
+                    Value::plain(self.hoist_addend(child, &mut setup, &mut Operands::default()))
+                }
+                _ => each(self, child),
+            };
+            setup.into_iter().for_each(|code| self.active(code + ";"));
             object = object.or(value.object);
             edits.extend(child.span().map(|span| (span, value.text)));
         }

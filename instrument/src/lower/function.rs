@@ -27,8 +27,8 @@ pub struct Current {
     pub labels: FxHashMap<NodeId, u32>,
     /// Each label's offset.
     pub label_offsets: FxHashMap<NodeId, usize>,
-    /// When checking, the pointers that it loops on with compare-and-exchange.
-    pub exchanged: Vec<NodeId>,
+    /// When checking, the addresses that it loops on with compare-and-exchange.
+    pub exchanged: Vec<super::shadow::Address>,
 }
 
 pub fn zero(ty: &Ty) -> &'static str {
@@ -233,7 +233,14 @@ impl Lowerer<'_> {
             lowerer.leave(span.end - 1);
         });
         self.scope = outer;
-        format!("{header}\n{code}\n")
+        // The function has another name now.
+        match code.contains("__func__") && index > 0 {
+            true => format!(
+                "#define __func__ {:?}\n{header}\n{code}\n#undef __func__\n",
+                self.table.functions[index].name
+            ),
+            false => format!("{header}\n{code}\n"),
+        }
     }
 
     /// Inactive work-items can only walk forward, so a function that jumps back keeps its own

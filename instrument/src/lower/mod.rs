@@ -201,11 +201,17 @@ impl<'a> Lowerer<'a> {
         let macros = self.unit.macros.iter().map(|(name, body)| {
             (name.clone(), body.clone().map_or(Meaning::Several, Meaning::Text))
         });
-        self.table.symbols = types
-            .chain(enumerators)
-            .chain(macros)
-            .map(|(name, meaning)| Symbol { name, meaning })
-            .collect();
+        // The table has no scopes for these names.
+        let mut symbols = std::collections::BTreeMap::new();
+        for (name, meaning) in types.chain(enumerators) {
+            let known = symbols.entry(name).or_insert(meaning.clone());
+            *known = if *known == meaning { meaning } else { Meaning::Several };
+        }
+        symbols.extend(macros);
+        self.table.symbols =
+            symbols.into_iter().map(|(name, meaning)| Symbol { name, meaning }).collect();
+        let mut words = clrewind_format::lex::build_options(&options).into_iter();
+        self.table.is_single_precision = words.any(|own| own.1 == b"-cl-single-precision-constant");
         self.table.types = self.exporter.finish(&self.types);
 
         let looks_up = code.contains(UNKNOWN) || code.contains("CLRW_POINTER_IN_BYTES");

@@ -7,6 +7,7 @@ use crate::ast::{Kind, Node, NodeId};
 use crate::types::{Form, Ty};
 use clrewind_format::Space;
 use clrewind_format::log::ObjectId;
+use rustc_hash::FxHashSet;
 
 /// A work-item's private shadow has at most this many words.
 const MOST_WORDS: usize = 4096;
@@ -30,28 +31,33 @@ pub struct Lying<'a> {
     pub swizzle: Option<(u64, &'a [u8])>,
 }
 
-/// The pointers that `node` names.
-fn pointers(node: &Node, found: &mut Vec<NodeId>) {
-    node.walk(&mut |inner| {
-        let named = inner.referenced_decl.as_ref().filter(|decl| decl.kind != Kind::FunctionDecl);
-        let is_shared = ["*", "__local"].iter().any(|mark| inner.ty.qual_type.contains(mark));
-        found.extend(named.filter(|_| is_shared).map(|decl| decl.id));
-    });
+/// The variables and the numbers, other than 0, that an address is made of. `&a[i]`, `a + i` and
+/// `a[i]` have the same.
+#[derive(Default, PartialEq)]
+pub struct Address(FxHashSet<NodeId>, FxHashSet<i128>);
+
+impl Address {
+    fn of(node: &Node) -> Address {
+        let mut found = Address::default();
+        node.walk(&mut |inner| {
+            found.0.extend(inner.referenced_decl.as_ref().map(|decl| decl.id));
+            found.1.extend(
+                inner.integer().filter(|&own| inner.kind == Kind::IntegerLiteral && own != 0),
+            );
+        });
+        found
+    }
 }
 
-/// The pointers that a loop of `function` makes a compare-and-exchange through. Such a loop starts
+/// The addresses at which a loop of `function` makes a compare-and-exchange. Such a loop starts
 /// with a plain load, whose value is only a guess.
-pub fn exchanged(function: &Node) -> Vec<NodeId> {
+pub fn exchanged(function: &Node) -> Vec<Address> {
     let mut found = Vec::new();
     function.walk(&mut |outer| {
         if matches!(outer.kind, Kind::DoStmt | Kind::WhileStmt | Kind::ForStmt) {
             outer.walk(&mut |node| {
                 let exchanges = node.callee().is_some_and(|own| own.name.ends_with("_cmpxchg"));
-                node.inner
-                    .get(1)
-                    .filter(|_| exchanges)
-                    .into_iter()
-                    .for_each(|at| pointers(at, &mut found));
+                found.extend(node.inner.get(1).filter(|_| exchanges).map(Address::of));
             });
         }
     });
@@ -111,9 +117,7 @@ impl Lowerer<'_> {
 
     /// Whether a load of `node` starts a loop of compare-and-exchange.
     pub fn is_guess(&self, node: &Node) -> bool {
-        let mut named = Vec::new();
-        self.function.exchanged.first().inspect(|_| pointers(node, &mut named));
-        named.iter().any(|id| self.function.exchanged.contains(id))
+        !self.function.exchanged.is_empty() && self.function.exchanged.contains(&Address::of(node))
     }
 
     /// The arguments that say where a value lies, or each element of a swizzle.

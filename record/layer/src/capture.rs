@@ -351,7 +351,9 @@ pub fn snapshot(
             recorder.guard(|| pending.settle(recorder, status == 0));
         }
     }
-    let mut bytes = vec![0; region.rows(&memory.described)?.bytes() as usize];
+    // Only a kernel can read a pipe, so what one holds is always rebuilt by a replay.
+    let rows = region.rows(&memory.described).filter(|_| memory.described.packet_bytes == 0)?;
+    let mut bytes = vec![0; rows.bytes() as usize];
     let event = enqueue_read(call, memory, &region, &mut bytes, waits)?;
     let command = if let Purpose::Before(command) | Purpose::Data(command) = purpose {
         command

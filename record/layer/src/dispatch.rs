@@ -38,12 +38,15 @@ pub fn argument(state: &State, param: Option<&Param>, size: u64, value: u64) -> 
     let bits = little_endian(bytes);
     // A handle is also a valid 8-byte number. The parameter's type decides where it is known.
     let is_number = || param.is_some_and(crate::signature::is_number);
-    let arg = match (bytes.len() == 8)
-        .then(|| (state.memories.get(bits), state.id(Class::Sampler, bits)))
-    {
+    let object = || {
+        let id = |class| Some(state.id(class, bits)).filter(|&id| id != 0);
+        let memory = state.memories.get(bits).map(|memory| Arg::Memory(memory.described.id));
+        let sampler = || id(Class::Sampler).map(|id| Arg::Sampler(SamplerId(id)));
+        memory.or_else(sampler).or_else(|| state.queues.on_device(bits).map(Arg::Queue))
+    };
+    let arg = match (bytes.len() == 8).then(object).flatten() {
         _ if value == 0 => Arg::Local(size),
-        Some((Some(memory), _)) if !is_number() => Arg::Memory(memory.described.id),
-        Some((_, sampler @ 1..)) if !is_number() => Arg::Sampler(SamplerId(sampler)),
+        Some(object) if !is_number() => object,
         _ => Arg::Value(bytes.into()),
     };
     (arg, bits)
@@ -66,6 +69,7 @@ pub fn set_argument(call: &mut Call) {
     call.argument = match &arg {
         (Arg::Memory(id), _) => [1 + Class::Memory as u64, id.0],
         (Arg::Sampler(id), _) => [1 + Class::Sampler as u64, id.0],
+        (Arg::Queue(id), _) => [1 + Class::Queue as u64, id.0],
         (_, bits) => [0, *bits],
     };
     remember(call, arg);
@@ -75,9 +79,7 @@ pub fn set_argument(call: &mut Call) {
 fn range(call: &Call, at: usize) -> NdRange {
     let [count, offset, global, local] = [1, 2, 3, 4].map(|after| call.args[at + after]);
     match call.func {
-        Func::clEnqueueTask => {
-            NdRange { dimensions: 1, offset: [0; 3], global: [1; 3], local: Some([1; 3]) }
-        }
+        Func::clEnqueueTask => NdRange::SINGLE,
         _ if count > 3 => NdRange::default(),
         _ => NdRange {
             dimensions: count as u32,
@@ -315,24 +317,19 @@ pub fn after(call: &mut Call) {
             };
             let times =
                 time(cl::CL_PROFILING_COMMAND_START).zip(time(cl::CL_PROFILING_COMMAND_END));
-            recorder.send(&Message::Completion(Completion {
+            recorder.complete(Completion {
                 command: CommandId(ticket >> 8),
                 status,
                 start: times.map_or(0, |(start, _)| start / 1000),
                 duration: times.map(|(start, end)| end.saturating_sub(start) / 1000),
-            }));
+            });
         });
     }
     extern "C" fn all_completed(_: u64, status: i32, commands: *mut Vec<CommandId>) {
         // SAFETY: `after` leaked the list for this call, which the driver makes once.
         for command in *unsafe { Box::from_raw(commands) } {
             Recorder::get().inspect(|recorder| {
-                recorder.send(&Message::Completion(Completion {
-                    command,
-                    status,
-                    start: 0,
-                    duration: None,
-                }))
+                recorder.complete(Completion { command, status, start: 0, duration: None })
             });
         }
     }

@@ -368,7 +368,9 @@ impl Call {
             clGetCommandQueueInfo | clGetEventProfilingInfo => queue::hide_profiling(self),
             clSVMFree | clMemFreeINTEL | clMemBlockingFreeINTEL => svm::free(self, self.args[1]),
             clEnqueueCommandBufferKHR => command_buffer::enqueue(self),
-            clEnqueueAcquireGLObjects | clEnqueueAcquireEGLObjectsKHR => self.demand_event(),
+            clEnqueueAcquireGLObjects | clEnqueueAcquireEGLObjectsKHR | clEnqueueNativeKernel => {
+                seed::before_outside_write(self)
+            }
             clSetEventCallback | clSetMemObjectDestructorCallback => capture::wrap_callback(self),
             clSetUserEventStatus => queue::signal(self),
             clReleaseMemObject => memory::release(self),
@@ -397,7 +399,10 @@ impl Call {
             ) => svm::allocate(self, value),
             (clEnqueueSVMFree, _) => svm::enqueue_free(self),
             (clSetKernelExecInfo, _) => svm::set_exec_info(self),
-            (clEnqueueAcquireGLObjects | clEnqueueAcquireEGLObjectsKHR, _) => seed::acquire(self),
+            (
+                clEnqueueAcquireGLObjects | clEnqueueAcquireEGLObjectsKHR | clEnqueueNativeKernel,
+                _,
+            ) => seed::after_outside_write(self),
             (clCreateCommandBufferKHR, _) => command_buffer::create(self, value),
             (clUpdateMutableCommandsKHR, _) => command_buffer::update(self),
             (clGetProgramInfo, _) => program::note_binaries(self),

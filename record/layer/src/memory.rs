@@ -183,7 +183,7 @@ fn describe(call: &Call, handle: u64, id: BufferId) -> Option<Memory> {
         _ => Some(call.recorder.state().memories.get(parent_handle)?.described),
     };
     let image = match kind {
-        cl::CL_MEM_OBJECT_BUFFER => None,
+        cl::CL_MEM_OBJECT_BUFFER | cl::CL_MEM_OBJECT_PIPE => None,
         _ => Some(describe_image(
             call,
             handle,
@@ -191,13 +191,19 @@ fn describe(call: &Call, handle: u64, id: BufferId) -> Option<Memory> {
             parent.is_some_and(|parent| parent.root != parent.id || parent.image.is_none()),
         )?),
     };
+    let packet_bytes = call.arg("packet_size");
     let described = format::Memory {
         id,
         context: ContextId(call.recorder.state().id(Class::Context, context)),
         flags,
-        size: image.map_or(ask(cl::CL_MEM_SIZE)?, |image| {
-            image.row_pitch * image.extent[1] * image.extent[2]
-        }),
+        size: match image {
+            Some(image) => image.row_pitch * image.extent[1] * image.extent[2],
+            None if packet_bytes > 0 => {
+                format::PIPE_HEAD_BYTES + packet_bytes * call.arg("max_packets")
+            }
+            None => ask(cl::CL_MEM_SIZE)?,
+        },
+        packet_bytes,
         parent: parent.map_or(BufferId(0), |parent| parent.id),
         root: parent.map_or(id, |parent| parent.root),
         address: 0,
@@ -233,6 +239,8 @@ pub fn new_memory(call: &mut Call, handle: u64) {
     });
     if let Some((.., data)) = given {
         call.emit(Op::Write { to, data: Some(data), unmap: false });
+    } else if described.packet_bytes > 0 {
+        call.emit(Op::Fill { to, pattern: [0][..].into() });
     }
 }
 

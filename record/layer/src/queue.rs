@@ -30,6 +30,13 @@ impl Queues {
         self.by_handle.get(&handle).is_some_and(|shadow| shadow.queue.is_in_order())
     }
 
+    pub fn on_device(&self, handle: u64) -> Option<QueueId> {
+        self.by_handle
+            .get(&handle)
+            .filter(|shadow| shadow.queue.is_on_device())
+            .map(|shadow| shadow.queue.id)
+    }
+
     /// Whether a command may be stuck until the program acts.
     pub fn awaits_user(&self) -> bool {
         !self.unsignalled.is_empty()

@@ -2,7 +2,7 @@
 
 use crate::{budget::Budget, capture, driver::Driver, memory, program, queue};
 use clrewind_format::api::Class;
-use clrewind_format::{Blob, ChunkHash, Note};
+use clrewind_format::{Blob, ChunkHash, Completion, Note};
 use clrewind_wire::{Counter, Message, Producer, SESSION_VARIABLE, Session};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::Cell;
@@ -49,9 +49,15 @@ pub struct Recorder {
     pub session: Session,
     pub process: u32,
     stopped: AtomicBool,
-    ring: Mutex<Producer>,
-    state: Mutex<State>,
+    ring: Apart<Mutex<Producer>>,
+    /// The driver's threads report completions while the program's enqueue, so they have a ring to themselves.
+    completions: Apart<Mutex<Option<Producer>>>,
+    state: Apart<Mutex<State>>,
 }
+
+/// On cache lines of its own.
+#[repr(align(128))]
+struct Apart<T>(T);
 
 type Slot = OnceLock<Option<Recorder>>;
 
@@ -94,7 +100,7 @@ impl Recorder {
             // This library has its own copy of std, so the program's hook is not affected.
             std::panic::set_hook(Box::new(|panic| {
                 let Some(recorder) = Recorder::get() else { return };
-                if let Ok(mut ring) = recorder.ring.try_lock() {
+                if let Ok(mut ring) = recorder.ring.0.try_lock() {
                     let note =
                         Note::Loss(format!("a fault in clrewind stopped the recording: {panic}"));
                     _ = ring.send(&recorder.session, 0, &Message::Note(note));
@@ -111,8 +117,9 @@ impl Recorder {
             session,
             process,
             stopped,
-            ring: Mutex::new(ring),
-            state: Mutex::default(),
+            ring: Apart(Mutex::new(ring)),
+            completions: Apart(Mutex::default()),
+            state: Apart(Mutex::default()),
         })
     }
 
@@ -129,16 +136,28 @@ impl Recorder {
 
     /// Never hold this across a call into the driver.
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn with_ring<T>(&self, send: impl FnOnce(&mut Producer) -> std::io::Result<T>) -> Option<T> {
-        let mut ring = self.ring.lock().ok().filter(|_| !self.stopped.load(Relaxed))?;
+        let mut ring = self.ring.0.lock().ok().filter(|_| !self.stopped.load(Relaxed))?;
         send(&mut ring).inspect_err(|_| self.stop()).ok()
     }
 
     pub fn send(&self, message: &Message) {
         self.with_ring(|ring| ring.send(&self.session, thread(), message));
+    }
+
+    pub fn complete(&self, completion: Completion) {
+        let Ok(mut slot) = self.completions.0.lock() else { return };
+        let mut send = || {
+            match &mut *slot {
+                Some(ring) => ring,
+                empty => empty.insert(Producer::create(&self.session)?),
+            }
+            .send(&self.session, 0, &Message::Completion(completion))
+        };
+        send().unwrap_or_else(|_| self.stop());
     }
 
     /// Waits until the commands of this thread's call are on the disk.

@@ -1,8 +1,8 @@
 //! Memory whose contents no recorded call explains, and the part of the run that is recorded.
 //!
-//! The host changes shared memory with no call, OpenGL changes what it shares, and a window or a
-//! flight recorder leaves calls out. All get one remedy: before its next use the memory is read
-//! from the device, and recorded as a write.
+//! The host changes shared memory with no call, OpenGL changes what it shares, a native kernel is
+//! the host's code, and a window or a flight recorder leaves calls out. All get one remedy: before
+//! its next use the memory is read from the device, and recorded as a write.
 
 use crate::capture::{self, Purpose};
 use crate::host::Ptr;
@@ -110,15 +110,27 @@ pub fn before_use(call: &mut Call, memories: &[Memory], replaced: Option<Region>
     }
 }
 
-/// OpenCL has taken these objects over from OpenGL. A replay makes ordinary ones of them.
-pub fn acquire(call: &mut Call) {
+fn listed(call: &Call) -> Vec<Memory> {
+    let (state, handles) =
+        (call.recorder.state(), Ptr(call.arg("memories")).words(call.arg("count")));
+    handles.filter_map(|handle| state.memories.get(handle)).collect()
+}
+
+/// Call before a command that takes objects over from OpenGL, or hands them to a native kernel.
+pub fn before_outside_write(call: &mut Call) {
+    capture::protect(call, &listed(call));
+    call.demand_event();
+}
+
+/// A replay makes ordinary objects of those, and writes what the command left in them.
+pub fn after_outside_write(call: &mut Call) {
     call.emit(Op::Marker);
     // On an out-of-order queue, only their first use can be made to wait for the read.
     let reads_now = call.is_recorded && call.recorder.state().queues.is_in_order(call.queue_handle);
-    for handle in Ptr(call.arg("memories")).words(call.arg("count")) {
-        let Some(memory) = call.recorder.state().memories.get(handle) else { continue };
+    for memory in listed(call) {
         if let Some(root) = call.recorder.state().memories.root(&memory) {
-            (root.segment, root.stale) = (root.segment.filter(|_| reads_now), false);
+            root.stale &= memory.described.size < root.memory.described.size;
+            (root.segment, root.host) = (root.segment.filter(|_| reads_now), None);
         }
         if reads_now {
             record_as_write(call, &memory, call.event().as_slice());

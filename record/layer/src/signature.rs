@@ -12,13 +12,15 @@ pub fn from_driver(driver: Driver, kernel: u64, count: usize) -> Option<Vec<Para
     let param = |index: usize| {
         let subject = [kernel, index as u64];
         let number = |name| driver.number(clGetKernelArgInfo, &subject, name).unwrap_or(0) as u32;
+        let is_pipe = number(cl::CL_KERNEL_ARG_TYPE_QUALIFIER) & cl::CL_KERNEL_ARG_TYPE_PIPE != 0;
         Some(Param {
             is_const: number(cl::CL_KERNEL_ARG_TYPE_QUALIFIER) & cl::CL_KERNEL_ARG_TYPE_CONST != 0
                 || number(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER) == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY,
             name: driver
                 .text(clGetKernelArgInfo, &subject, cl::CL_KERNEL_ARG_NAME)
                 .filter(|name| !name.is_empty())?,
-            type_name: driver.text(clGetKernelArgInfo, &subject, cl::CL_KERNEL_ARG_TYPE_NAME)?,
+            type_name: if is_pipe { "pipe " } else { "" }.to_owned()
+                + &driver.text(clGetKernelArgInfo, &subject, cl::CL_KERNEL_ARG_TYPE_NAME)?,
             space: match driver.number(
                 clGetKernelArgInfo,
                 &subject,
@@ -85,7 +87,9 @@ fn param(tokens: &[Token]) -> Option<Param> {
     }
     words.extend(array.map(|_| "*".to_owned()));
     let type_name = words.join(" ").replace(" *", "*").replace("unsigned ", "u");
-    let is_memory = type_name.ends_with('*') || type_name.starts_with("image");
+    let is_memory = type_name.ends_with('*')
+        || type_name.starts_with("image")
+        || type_name.starts_with("pipe ");
     let mut target = specifiers.iter().take_while(|token| !token.is("*"));
     Some(Param {
         is_const: target.any(|word| {
@@ -98,8 +102,7 @@ fn param(tokens: &[Token]) -> Option<Param> {
 }
 
 pub fn is_arithmetic(type_name: &str) -> bool {
-    let scalar = type_name.trim_end_matches(|c: char| c.is_ascii_digit()).trim_start_matches('u');
-    ["char", "short", "int", "long", "half", "float", "double"].contains(&scalar)
+    lex::arithmetic(type_name).is_some()
 }
 
 /// Whether eight bytes passed for `param` are surely not a handle.

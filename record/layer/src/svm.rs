@@ -29,6 +29,7 @@ pub fn allocate(call: &mut Call, address: u64) {
         root: id,
         offset: 0,
         image: None,
+        packet_bytes: 0,
         address,
         born: CommandId(session.last(Counter::Object(Class::Event))),
     };

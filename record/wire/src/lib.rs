@@ -1,7 +1,7 @@
 //! The shared memory between the layer and the recorder.
 //!
 //! The recorder makes a private folder with one [`Session`] page. Each process that uses OpenCL
-//! adds a ring there. What a process has put in its ring outlives it, so a crash loses nothing
+//! adds its rings there. What a process has put in its ring outlives it, so a crash loses nothing
 //! and the layer needs no signal handler. Both ends come from one build, so nothing is versioned.
 #![allow(unsafe_code)]
 

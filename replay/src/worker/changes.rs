@@ -99,8 +99,7 @@ pub fn try_edit(
             let suits = chosen.is_some() || compiler.suits(history, kernel, edit)?;
             entry.insert(suits.then(|| clrewind_instrument::describe(history, state.kernel)));
         }
-        // What was queued behind the dispatch that failed never ran.
-        let ran = chosen.is_some() || state.finished || survey.failed == Some(state.id);
+        let ran = chosen.is_some() || survey.has_run(state);
         wanted.extend((ran && kernels[&key].is_some()).then_some(state));
     }
     if wanted.is_empty() {

@@ -114,9 +114,21 @@ impl Compiler {
     pub fn suits(&mut self, history: &History, kernel: &Kernel, edit: &Edit) -> Result<bool> {
         let suits =
             cached(&mut self.suited, (kernel.build, kernel.name.clone(), edit.clone()), || {
-                let recorded =
-                    Sources::of_build(history, history.build(kernel.build)?, &kernel.name)?;
-                Ok(edit.suits(recorded.as_ref(), &kernel.name))
+                let likeness = |build| {
+                    let recorded = Sources::of_build(history, history.build(build)?, &kernel.name)?;
+                    Result::<_>::Ok((
+                        recorded.is_some(),
+                        edit.likeness(recorded.as_ref(), &kernel.name),
+                    ))
+                };
+                // Generated programs often give different kernels one name.
+                let (has_source, own) = likeness(kernel.build)?;
+                let namesakes =
+                    history.kernels().filter(|other| has_source && other.name == kernel.name);
+                let mut builds =
+                    FxHashSet::from_iter(namesakes.map(|other| other.build)).into_iter();
+                Ok(own.is_some()
+                    && builds.all(|build| likeness(build).map_or(true, |other| other.1 <= own)))
             });
         Ok(*suits?)
     }
@@ -173,8 +185,8 @@ impl Compiler {
         kernel.set(0, cl::Argument::Memory(&sizes))?;
         kernel.set(1, cl::Argument::Memory(&text))?;
         kernel.set(2, cl::Argument::Bytes(&TEXT_BYTES.to_ne_bytes()))?;
-        let one = NdRange { dimensions: 1, offset: [0; 3], global: [1; 3], local: Some([1; 3]) };
-        seat.queue.run(&kernel, range.unwrap_or(&one))?;
+
+        seat.queue.run(&kernel, range.unwrap_or(&NdRange::SINGLE))?;
         let local: [u32; 3] = bytemuck::pod_read_unaligned(
             seat.queue.map(&sizes, opencl_sys::CL_MAP_READ, 0, 12)?.bytes,
         );

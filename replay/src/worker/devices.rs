@@ -70,7 +70,7 @@ pub fn properties(device: cl::Device) -> Properties {
         .into_iter()
         .chain(texts)
         .chain(numbers)
-        .chain([CL_DEVICE_LINKER_AVAILABLE]);
+        .chain([CL_DEVICE_LINKER_AVAILABLE, CL_DEVICE_MAX_PIPE_ARGS]);
     Properties { all: names.map(property).collect() }
 }
 

@@ -81,6 +81,7 @@ fn of_dispatch(
         needs(own.address == 0 || limit(CL_DEVICE_SVM_CAPABILITIES) != 0, &|| {
             "shared virtual memory".into()
         });
+        needs(own.packet_bytes == 0 || limit(CL_DEVICE_MAX_PIPE_ARGS) != 0, &|| "pipes".into());
         if let Some(image) = own.image {
             let [order, kind] = [image.order, image.channel_type].map(api::names::constant);
             let probe = Image { extent: [1; 3], ..image };

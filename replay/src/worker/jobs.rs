@@ -5,6 +5,7 @@ use super::compiler::Compiler;
 use super::logbook::Logbook;
 use super::machine::Machine;
 use super::player::Player;
+use super::skim::Skim;
 use super::stride::Walk;
 use super::verdict::Trial;
 use super::{Failure, Result, changes, check, logger, search, verify};
@@ -25,6 +26,7 @@ pub struct Jobs<'a> {
     bench: Option<Bench>,
     last_logs: Option<Trace>,
     walk: Option<Walk<'a>>,
+    skim: Option<Skim<'a>>,
 }
 
 impl<'a> Jobs<'a> {
@@ -36,6 +38,7 @@ impl<'a> Jobs<'a> {
             bench: None,
             last_logs: None,
             walk: None,
+            skim: None,
         }
     }
 
@@ -85,6 +88,13 @@ impl<'a> Jobs<'a> {
                 self.compiler.flatten(machine, BuildId(build)).map(Reply::Text)
             }
             Request::Fitness => super::fitness::assess(machine).map(Reply::Fitness),
+            Request::Skim { from } => {
+                self.skim.take_if(|_| from == 0);
+                let skim = self.skim.get_or_insert_with(|| Skim::new(machine.history, survey));
+                let stretch = skim.stretch(machine, survey);
+                // What is still queued must not print during the next job.
+                machine.finish().and(stretch).map(Reply::Stretch)
+            }
             Request::Stride(mut stride) => {
                 let fresh = stride.plan.take().map(|plan| Walk::new(machine.history, survey, plan));
                 self.walk = fresh.or(self.walk.take());

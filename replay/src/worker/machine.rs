@@ -1,6 +1,7 @@
 //! The driver's objects for a trace's objects, each made when it is first needed.
 
 use super::devices::{self, Mapping};
+use super::pipe::{self, Pump};
 use super::relocate::{self, Relocator};
 use super::{Caller, Failure, Result, cl};
 use crate::protocol::Activity;
@@ -10,6 +11,7 @@ use clrewind_instrument::Sources;
 use opencl_sys::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -55,6 +57,10 @@ pub struct Machine<'a> {
     stand_ins: FxHashSet<BufferId>,
     /// By kernel, whether any work-group size will do.
     ungrouped: FxHashMap<KernelId, bool>,
+    /// By context and size of packet.
+    pumps: FxHashMap<(ContextId, u64), Pump>,
+    /// One stands for all that the program made on a device.
+    device_queues: FxHashMap<(*const Place, cl::Device), cl::Queue>,
     samplers: FxHashMap<SamplerId, Rc<cl::Sampler>>,
     programs: FxHashMap<BuildId, Result<Rc<cl::Program>, String>>,
     kernels: FxHashMap<(BuildId, &'a str), Rc<cl::Kernel>>,
@@ -76,6 +82,8 @@ impl<'a> Machine<'a> {
             headers,
             command: CommandId(0),
             stand_ins: FxHashSet::default(),
+            pumps: FxHashMap::default(),
+            device_queues: FxHashMap::default(),
             ungrouped: FxHashMap::default(),
             relocator: Relocator::new(history),
             position,
@@ -151,11 +159,25 @@ impl<'a> Machine<'a> {
         if !self.seats.contains_key(&id) {
             let recorded = self.history.queue(id)?;
             let seat = self.seat_of(recorded.context, recorded.device)?;
+            // Where the device can have none, the kernels that need it fail by themselves.
+            if self.history.device_queues().any(|own| own.device == recorded.device) {
+                _ = self.device_queue(recorded);
+            }
             self.seats.insert(id, seat);
         }
         let seat = self.seats[&id].clone();
         self.switch_to(&seat.queue)?;
         Ok(seat)
+    }
+
+    /// The queue on the device of `recorded`.
+    fn device_queue(&mut self, recorded: &Queue) -> Result<&cl::Queue> {
+        let Seat { place, device, .. } = self.seat_of(recorded.context, recorded.device)?;
+        let bytes = devices::number(device, CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE);
+        Ok(match self.device_queues.entry((Rc::as_ptr(&place), device)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(entry) => entry.insert(place.context.device_queue(device, bytes)?),
+        })
     }
 
     pub fn memory(&mut self, id: BufferId) -> Result<Rc<cl::Memory>> {
@@ -177,6 +199,9 @@ impl<'a> Machine<'a> {
         }
         let made_from = parent.map(|parent| self.memory(parent.id)).transpose()?;
         let memory = Rc::new(match (&recorded.image, made_from) {
+            _ if recorded.packet_bytes > 0 => {
+                place.context.pipe(recorded.packet_bytes, pipe::capacity(recorded))?
+            }
             (Some(image), parent) => place.context.image(flags, image, parent.as_deref())?,
             (None, Some(_)) if self.is_misaligned(recorded, &place) => {
                 self.stand_ins.insert(id);
@@ -276,7 +301,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn may_hold_pointers(&self, region: &Region) -> bool {
+    pub fn may_hold_pointers(&self, region: &Region) -> bool {
         self.relocator.is_needed()
             && region.extent[1..] == [1, 1]
             && self.history.memory(region.memory).is_ok_and(|memory| memory.image.is_none())
@@ -325,14 +350,21 @@ impl<'a> Machine<'a> {
             .find(|queue| self.current.as_ref().is_some_and(|current| Rc::ptr_eq(current, queue)));
         let queue = queue.unwrap_or(&place.queues[0]);
         self.switch_to(queue)?;
-        Ok(transfer(
-            queue,
-            cl::Part {
-                memory: &memory,
-                region,
-                pixel_bytes: recorded.image.map(|image| image.pixel_bytes),
-            },
-        )?)
+        let part = cl::Part {
+            memory: &memory,
+            region,
+            pixel_bytes: recorded.image.map(|image| image.pixel_bytes),
+        };
+        if recorded.packet_bytes == 0 {
+            return Ok(transfer(queue, part)?);
+        }
+        let pump = match self.pumps.entry((recorded.context, recorded.packet_bytes)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(Pump::new(&place.context, &place.devices, recorded.packet_bytes)?)
+            }
+        };
+        Ok(pump.through((&place.context, queue), (recorded, part), transfer)?)
     }
 
     pub fn program(&mut self, id: BuildId) -> Result<Rc<cl::Program>> {
@@ -446,6 +478,10 @@ impl<'a> Machine<'a> {
                 Arg::Value(bytes) => kernel.set(index, cl::Argument::Bytes(bytes))?,
                 Arg::Local(size) => kernel.set(index, cl::Argument::Local(*size))?,
                 Arg::Memory(id) => kernel.set(index, cl::Argument::Memory(&*self.memory(*id)?))?,
+                Arg::Queue(id) => kernel.set(
+                    index,
+                    cl::Argument::Queue(self.device_queue(self.history.queue(*id)?)?),
+                )?,
                 Arg::Sampler(id) => {
                     if !self.samplers.contains_key(id) {
                         let recorded = self.history.sampler(*id)?;

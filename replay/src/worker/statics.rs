@@ -38,10 +38,7 @@ impl Bench {
         queue.map(&buffer, opencl_sys::CL_MAP_WRITE, 0, bytes.len())?.bytes.copy_from_slice(bytes);
         copier.set(0, cl::Argument::Memory(&buffer))?;
         copier.set(1, cl::Argument::Bytes(&i32::from(out).to_ne_bytes()))?;
-        queue.run(
-            &copier,
-            &NdRange { dimensions: 1, offset: [0; 3], global: [1; 3], local: None },
-        )?;
+        queue.run(&copier, &NdRange::SINGLE)?;
         bytes.copy_from_slice(queue.map(&buffer, opencl_sys::CL_MAP_READ, 0, bytes.len())?.bytes);
         Ok(())
     }

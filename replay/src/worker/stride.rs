@@ -155,19 +155,12 @@ impl<'a> Walk<'a> {
         {
             let command = command?;
             (player.machine.position, player.machine.command) = (position, command.id);
-            let has_failed = |id| {
-                history
-                    .notes
-                    .built
-                    .get(id)
-                    .is_none_or(|built| built.0 == opencl_sys::CL_BUILD_PROGRAM_FAILURE)
-            };
             let dispatch = if let Op::Dispatch(own) = &command.op { Some(own) } else { None };
             let is_turn = dispatch.is_some()
-                || matches!(&command.op, Op::Build(id) if self.plan.chosen.is_none() && has_failed(id));
+                || matches!(&command.op, Op::Build(id) if self.plan.chosen.is_none() && history.notes.has_failed(*id));
             _ = player.adopt_captures(&command, true);
             player.contents.begin(history, &command)?;
-            if is_turn && self.span.contains(&position) {
+            if is_turn && self.span.contains(&position) && position >= self.plan.agreed {
                 let mut turn =
                     Turn { position, dispatch: dispatch.map(|own| own.id.0), ..Turn::default() };
                 let led = stride.leader.as_ref().map(|led| &led[turns.len()]);

@@ -174,18 +174,17 @@ impl<'a> Verifier<'a> {
         let history = player.machine.history;
         match &command.op {
             // A program that built is built when a dispatch needs it.
-            Op::Build(id) if pass == Pass::First && self.plan.dispatch.is_none() => {
-                match history.notes.built.get(id).map(|built| built.0) {
-                    None | Some(opencl_sys::CL_BUILD_PROGRAM_FAILURE) => {
-                        match player.machine.program(*id) {
-                            Ok(_) if history.notes.built.contains_key(id) => Err(Failure::Build(
-                                "it builds now, and failed in the recording".into(),
-                            )),
-                            Ok(_) | Err(Failure::Build(_)) => Ok(()),
-                            Err(failure) => Err(failure),
-                        }
+            Op::Build(id)
+                if pass == Pass::First
+                    && self.plan.dispatch.is_none()
+                    && history.notes.has_failed(*id) =>
+            {
+                match player.machine.program(*id) {
+                    Ok(_) if history.notes.built.contains_key(id) => {
+                        Err(Failure::Build("it builds now, and failed in the recording".into()))
                     }
-                    Some(_) => Ok(()),
+                    Ok(_) | Err(Failure::Build(_)) => Ok(()),
+                    Err(failure) => Err(failure),
                 }
             }
             Op::Dispatch(dispatch) => {

@@ -145,6 +145,22 @@ impl Context {
         create!(clCreateCommandQueue(self.0, device, CL_QUEUE_PROFILING_ENABLE)).map(Queue)
     }
 
+    /// The device's default queue, for kernels that enqueue kernels.
+    pub fn device_queue(&self, device: Device, bytes: u64) -> Result<Queue> {
+        let modes = CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+            | CL_QUEUE_ON_DEVICE
+            | CL_QUEUE_ON_DEVICE_DEFAULT;
+        let properties = [CL_QUEUE_PROPERTIES.into(), modes, CL_QUEUE_SIZE.into(), bytes, 0];
+        create!(clCreateCommandQueueWithProperties(self.0, device, properties.as_ptr())).map(Queue)
+    }
+
+    pub fn pipe(&self, packet_bytes: u64, packets: u64) -> Result<Memory> {
+        let [packet_bytes, packets] =
+            [packet_bytes, packets].map(|own| own.try_into().unwrap_or(0));
+        create!(clCreatePipe(self.0, 0, packet_bytes, packets, null()))
+            .map(|handle| Memory(handle, None))
+    }
+
     pub fn buffer(&self, flags: u64, size: u64) -> Result<Memory> {
         create!(clCreateBuffer(self.0, flags, size as usize, null_mut()))
             .map(|handle| Memory(handle, None))
@@ -348,6 +364,7 @@ pub enum Argument<'a> {
     Bytes(&'a [u8]),
     Memory(&'a Memory),
     Sampler(&'a Sampler),
+    Queue(&'a Queue),
     Local(u64),
     Pointer(u64),
 }
@@ -363,7 +380,9 @@ impl Kernel {
                     address as *const c_void
                 ));
             }
-            Argument::Memory(Memory(handle, _)) | Argument::Sampler(Sampler(handle)) => {
+            Argument::Memory(Memory(handle, _))
+            | Argument::Sampler(Sampler(handle))
+            | Argument::Queue(Queue(handle)) => {
                 (size_of_val(handle), std::ptr::from_ref(handle).cast())
             }
             Argument::Local(size) => (size as usize, null()),
@@ -411,4 +430,4 @@ impl Kernel {
 
 mod queue;
 
-pub use queue::Part;
+pub use queue::{Part, Tray};

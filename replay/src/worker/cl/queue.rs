@@ -56,6 +56,52 @@ impl Drop for Mapped<'_> {
     }
 }
 
+/// Host memory that reads land in, one after another, while the queue runs on.
+pub struct Tray {
+    bytes: Vec<u8>,
+    used: usize,
+    /// The queue that may still be reading into it.
+    queue: Option<Queue>,
+}
+
+impl Tray {
+    pub fn new(size: usize) -> Tray {
+        Tray { bytes: vec![0; size], used: 0, queue: None }
+    }
+
+    pub fn room(&self) -> usize {
+        self.bytes.len() - self.used
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.queue.take().map_or(Ok(()), |queue| queue.finish())
+    }
+
+    pub fn add(&mut self, queue: &Queue, part: Part) -> Result<()> {
+        check("clEnqueueReadBuffer", (part.bytes() <= self.room()).then_some(0))?;
+        if self.queue.as_ref().is_none_or(|own| own.0 != queue.0) {
+            self.settle()?;
+            self.queue = Some(call!(clRetainCommandQueue(queue.0)).map(|()| Queue(queue.0))?);
+        }
+        // SAFETY: there is room, and nothing touches or frees the bytes before `settle`.
+        unsafe { queue.start_read(part, self.bytes.as_mut_ptr().add(self.used)) }?;
+        self.used += part.bytes();
+        Ok(())
+    }
+
+    /// Waits for the reads, and hands what they brought to `look`.
+    pub fn clear<T>(&mut self, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        self.settle()?;
+        Ok(look(&self.bytes[..std::mem::take(&mut self.used)]))
+    }
+}
+
+impl Drop for Tray {
+    fn drop(&mut self) {
+        _ = self.settle();
+    }
+}
+
 impl Queue {
     pub fn flush(&self) -> Result<()> {
         call!(clFlush(self.0))
@@ -88,21 +134,31 @@ impl Queue {
         Ok(Mapped { queue: self, memory, bytes })
     }
 
-    /// Hands the packed bytes of `part` to `look`, without a copy where the driver allows.
-    pub fn read<T>(&self, part: Part, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
+    /// Enqueues a read of the packed bytes of `part`.
+    ///
+    /// # Safety
+    /// `to` must have room for them until the queue has finished.
+    unsafe fn start_read(&self, part: Part, to: *mut u8) -> Result<()> {
         let (memory, (origin, extent, row_pitch, slice_pitch)) = (part.memory.0, part.shape());
-        if part.is_linear() {
-            return Ok(look(self.map(part.memory, CL_MAP_READ, origin[0], extent[0])?.bytes));
-        }
-        let mut bytes = vec![0u8; part.bytes()];
-        let (origin, extent, to) = (origin.as_ptr(), extent.as_ptr(), bytes.as_mut_ptr().cast());
+        let (at, shape, to) = (origin.as_ptr(), extent.as_ptr(), to.cast());
         match part.pixel_bytes {
+            _ if part.is_linear() => call!(clEnqueueReadBuffer(
+                self.0,
+                memory,
+                CL_FALSE,
+                origin[0],
+                extent[0],
+                to,
+                0,
+                null(),
+                null_mut()
+            )),
             Some(_) => call!(clEnqueueReadImage(
                 self.0,
                 memory,
-                CL_TRUE,
-                origin,
-                extent,
+                CL_FALSE,
+                at,
+                shape,
                 0,
                 0,
                 to,
@@ -113,10 +169,10 @@ impl Queue {
             None => call!(clEnqueueReadBufferRect(
                 self.0,
                 memory,
-                CL_TRUE,
-                origin,
+                CL_FALSE,
+                at,
                 [0; 3].as_ptr(),
-                extent,
+                shape,
                 row_pitch,
                 slice_pitch,
                 0,
@@ -126,8 +182,18 @@ impl Queue {
                 null(),
                 null_mut()
             )),
-        }?;
-        Ok(look(&bytes))
+        }
+    }
+
+    /// Hands the packed bytes of `part` to `look`, without a copy where the driver allows.
+    pub fn read<T>(&self, part: Part, look: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        if part.is_linear() {
+            let (origin, extent, ..) = part.shape();
+            return Ok(look(self.map(part.memory, CL_MAP_READ, origin[0], extent[0])?.bytes));
+        }
+        let mut tray = Tray::new(part.bytes());
+        tray.add(self, part)?;
+        tray.clear(look)
     }
 
     /// Replaces `part` with the packed bytes that `fill` writes.
