@@ -168,31 +168,24 @@ fn debugging(scratch: &Scratch) {
         None,
     );
     // With a device named, the plain kernel is run too, and so is timed in the same process.
-    let [first, later, whole, bytes] = medians(|| {
+    let [first, switch, bytes] = medians(|| {
         scratch.record(&[&matmul]).exits(0);
         let flags = ["--item", "100,37", "--item", "511,511", "--device", "0", "--json"];
         let groups = scratch.run("log", &flags).exits(0).json()["groups"].clone();
         let time = |group: usize, part: &str| groups[group]["seconds"][part].as_f64().unwrap();
         let per_value =
             groups[0]["bytes"].as_f64().unwrap() / groups[0]["values"].as_f64().unwrap();
-        let (later, plain) = (time(1, "instrumented"), time(0, "plain"));
+        let plain = time(0, "plain");
         [
             time(0, "instrumented") / plain,
-            later / plain,
-            (later + time(1, "store")) / plain,
+            (time(1, "instrumented") + time(1, "store")) / plain,
             per_value,
         ]
     });
-    row(
-        "`matmul 512`: logging a work-group, against the plain dispatch, first run after the build",
-        first,
-        "x",
-        Some(1.5),
-    );
-    row("`matmul 512`: the same, later runs", later, "x", Some(1.5));
+    row("`matmul 512`: the first logged run, against the plain dispatch", first, "x", Some(1.5));
     row(
         "`matmul 512`: switching to another work-group, with packing and storing its log",
-        whole,
+        switch,
         "x",
         Some(1.5),
     );

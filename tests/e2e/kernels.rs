@@ -91,3 +91,18 @@ fn a_log_that_a_budget_cut_short_does_not_stand_in_for_a_whole_one() {
     scratch.run("log", &["--item", "1", "--budget", "1"]).exits(1);
     assert_eq!(scratch.debug(&["--item", "1"], &["continue"])[0]["outcome"], "identical");
 }
+
+#[test]
+fn a_work_group_that_reads_anothers_result_is_not_logged_alone() {
+    // With one thread, PoCL runs the groups in order.
+    let mut scratch = Scratch::new();
+    scratch.variables.push(("POCL_MAX_PTHREAD_COUNT", "1".into()));
+    let source = "// range: 8 / 1\n// arg: zeros(9, int32)\n__kernel void test(__global int *out)\n{\n\
+        int i = get_global_id(0), seen = i < 4 ? out[i + 1] : out[i];\nout[i + 1] = 7;\n}\n";
+    crate::reporting::launch(&scratch, source).exits(0);
+    let commands =
+        ["item 2", "goto end", "print seen", "print out[3]", "item 5", "goto end", "print seen"];
+    let replies = scratch.debug_on_device(&[], &commands);
+    assert_eq!([2, 3, 6].map(|at| replies[at]["value"].as_i64().unwrap()), [0, 7, 7]);
+    assert!(replies.iter().all(|reply| reply["outcome"] == "identical"));
+}

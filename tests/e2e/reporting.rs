@@ -12,7 +12,7 @@ pub fn launched(source: &str) -> Scratch {
     scratch
 }
 
-fn launch(scratch: &Scratch, source: &str) -> Done {
+pub fn launch(scratch: &Scratch, source: &str) -> Done {
     std::fs::write(scratch.path("k.cl"), source).unwrap();
     scratch.record(&[PYTHON, &own("tests/programs/launch.py"), "k.cl"])
 }

@@ -4,7 +4,8 @@
 use super::{Header, halves, long};
 use std::ops::Range;
 
-const ENTRIES_AT: usize = 4;
+const ALONE_AT: usize = 4;
+const ENTRIES_AT: usize = 5;
 const ENTRY_WORDS: usize = 5;
 
 /// Words after each work-item's room that take the writes which do not fit.
@@ -31,7 +32,7 @@ impl Logging {
     /// Logs the work-groups with these numbers. Each has `items` of the `windows`.
     pub fn new(mut header: Header, groups: Range<u64>, items: u32, windows: Vec<Window>) -> Self {
         header.words.extend(halves(groups.start));
-        header.words.extend([(groups.end - groups.start) as u32, items]);
+        header.words.extend([(groups.end - groups.start) as u32, items, 0]);
         let mut next = header.words.len() + ENTRY_WORDS * windows.len();
         for window in &windows {
             let [low, high] = halves(window.skip);
@@ -40,6 +41,13 @@ impl Logging {
         }
         header.buffer_words = next;
         Logging { header, windows }
+    }
+
+    /// Makes the other work-groups leave at once.
+    pub fn alone(mut self) -> Self {
+        let own = self.header.words.len() - self.header.own().len();
+        self.header.words[own + ALONE_AT] = 1;
+        self
     }
 
     fn entries(&self) -> &[[u32; ENTRY_WORDS]] {
@@ -54,6 +62,11 @@ impl Logging {
     /// For each work-item, a checksum of all that it logged.
     pub fn sums(&self) -> impl Iterator<Item = u32> + '_ {
         self.entries().iter().map(|entry| entry[4])
+    }
+
+    /// The kept words of a work-item, in the `control` buffer.
+    pub fn words_of<'b>(&self, control: &'b [u32], index: usize) -> &'b [u32] {
+        control.get(self.kept(index).0).unwrap_or_default()
     }
 
     /// Where the kept words of a work-item lie in the buffer, and whether they reach its end.

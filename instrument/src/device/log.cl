@@ -28,7 +28,7 @@ CLRW_FUNCTION ulong clrw_rank(__global const uint *own)
 
 CLRW_FUNCTION __global uint *clrw_entry(__global uint *own)
 {
-    return own + 4 + 5 * ((uint)clrw_rank(own) * own[3] + clrw_local_index());
+    return own + 5 + 5 * ((uint)clrw_rank(own) * own[3] + clrw_local_index());
 }
 
 CLRW_FUNCTION void clrw_on_begin(CLRW_C)
@@ -40,6 +40,9 @@ CLRW_FUNCTION void clrw_on_begin(CLRW_C)
     clrw_c->logged = clrw_c->on ? -clrw_read_long(clrw_entry(own) + 2) : 0;
     clrw_c->sum = 0;
 }
+
+/* Whether it leaves at once, in a run of the focus alone. */
+#define CLRW_IS_SPARED (!clrw_c->on && clrw_c->control[CLRW_AT_OWN + 4])
 
 CLRW_FUNCTION void clrw_end(CLRW_C)
 {

@@ -103,6 +103,11 @@ impl Lowerer<'_> {
                 arguments.join(", ")
             ));
         }
+        if let ("read_pipe" | "write_pipe", Some(packet), Some((pointer, others))) =
+            (name, pointee(last), node.inner[1..].split_last())
+        {
+            return self.packet(name, packet, pointer, others);
+        }
         if (name.starts_with("read_image") || (name.starts_with("write_image") && types.len() == 3))
             && types.first().is_some_and(Ty::is_image)
         {
@@ -124,6 +129,21 @@ impl Lowerer<'_> {
         }
         self.gap(node, &format!("what `{name}` writes"));
         self.clobbering(node, name, may_write)
+    }
+
+    /// A packet goes through a temporary, so that its load or store has its hooks.
+    fn packet(&mut self, name: &str, ty: &Ty, pointer: &Node, others: &[Node]) -> Value {
+        let (packet, status) = (self.temporary(ty), self.temporary(&Ty::scalar("int")));
+        let others = Vec::from_iter(others.iter().map(|other| self.value(other).text)).join(", ");
+        let (call, place) =
+            (format!("{status} = {name}({others}, &{packet})"), self.pointed_to(pointer));
+        Value::plain(match name {
+            "read_pipe" => format!(
+                "({call}, {status} || ({}, 0), {status})",
+                self.set(place, &Value::plain(packet))
+            ),
+            _ => format!("({packet} = {}, {call})", self.load(place, false).text),
+        })
     }
 
     /// An argument with its conversion spelled out, so that the same overload is chosen.

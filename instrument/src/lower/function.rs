@@ -327,6 +327,10 @@ impl Lowerer<'_> {
         if is_kernel {
             let site = self.site(Hook::Step);
             self.active(format!("clrw_program(clrw_c); CLRW_STEP({site});"));
+            let may_leave = self.function.is_uniform || !self.program.is_convergent(function);
+            if *self.request.backend == crate::Backend::Log && may_leave {
+                self.active(format!("if (CLRW_IS_SPARED) {}", self.exit()));
+            }
         }
     }
 

@@ -53,6 +53,8 @@ pub struct Bench {
     /// The last outputs, which those of the next run share if they are the same.
     last: Outputs,
     pub reference: super::verdict::Reference,
+    /// A logged run of the whole dispatch that work-groups which run alone can be held against.
+    pub settled: Option<(Rc<Variant>, super::verdict::Verdict)>,
 }
 
 impl Bench {
@@ -105,6 +107,7 @@ impl Bench {
             last: Vec::new(),
             control: None,
             reference: Default::default(),
+            settled: None,
             setup,
             seat,
             inputs: Vec::new(),

@@ -2,10 +2,10 @@
 
 use super::compiler::Variant;
 use super::logbook::Logbook;
-use super::verdict::Trial;
-use super::{Failure, Result};
+use super::verdict::{Trial, Verdict};
+use super::{Failure, Result, alone};
 use crate::protocol::Focus;
-use clrewind_format::log::{Tile, Tiler};
+use clrewind_format::log::{Outcome, Tile, Tiler};
 use clrewind_format::{commas, number_in, position_in, volume};
 use clrewind_instrument::Backend;
 use clrewind_instrument::control::{Logging, Window};
@@ -79,6 +79,9 @@ pub fn log(trial: &mut Trial, book: &mut Logbook, focus: Focus) -> Result<()> {
         let number = number_in(groups, range.group_of(item));
         number..number + 1
     };
+    if logger.log_alone(only(item))? {
+        return Ok(());
+    }
     let mut run = logger.first_try(only(item))?;
     let faulted = run.header.faults().filter(|_| focus == Focus::Default);
     let wanted = faulted.map_or(item, |faults| range.item_at(faults.1));
@@ -101,20 +104,55 @@ fn whole(rooms: impl IntoIterator<Item = u64>) -> Vec<Window> {
 }
 
 impl Logger<'_, '_, '_> {
+    fn plan(&self, groups: Range<u64>, windows: Vec<Window>) -> Result<Logging> {
+        let header = self.trial.bench.header(self.trial.machine.history)?;
+        Ok(Logging::new(header, groups, self.items as u32, windows))
+    }
+
+    /// Runs what is planned for the work-groups from number `first` on.
+    fn launch(&mut self, mut run: Logging, first: u64, detail: &str) -> Result<Logging> {
+        let (id, range) = (self.trial.bench.state.id, self.trial.bench.range);
+        let first = commas(range.used(&position_in(range.groups(), first)));
+        let doing = format!("logging work-group {first} of dispatch {id}{detail}");
+        self.trial.run(&self.variant, &mut run.header, doing).map(|()| run)
+    }
+
     fn run(&mut self, groups: Range<u64>, windows: Vec<Window>, detail: &str) -> Result<Logging> {
-        let (bench, range) = (&self.trial.bench, self.trial.bench.range);
-        let first = commas(range.used(&position_in(range.groups(), groups.start)));
-        let doing = format!("logging work-group {first} of dispatch {}{detail}", bench.state.id);
-        let header = bench.header(self.trial.machine.history)?;
-        let mut run = Logging::new(header, groups, self.items as u32, windows);
-        self.trial.run(&self.variant, &mut run.header, doing)?;
-        Ok(run)
+        self.launch(self.plan(groups.clone(), windows)?, groups.start, detail)
+    }
+
+    fn even_shares(&self, groups: &Range<u64>) -> Vec<Window> {
+        let count = (groups.end - groups.start) * self.items as u64;
+        whole((0..count).map(|_| FIRST_WORDS.min(self.most) / count))
     }
 
     fn first_try(&mut self, groups: Range<u64>) -> Result<Logging> {
-        let count = (groups.end - groups.start) * self.items as u64;
-        let room = FIRST_WORDS.min(self.most) / count;
-        self.run(groups, whole((0..count).map(|_| room)), "")
+        self.run(groups.clone(), self.even_shares(&groups), "")
+    }
+
+    /// Stores the log of a work-group that runs [`alone`], and tells whether that could be done.
+    fn log_alone(&mut self, group: Range<u64>) -> Result<bool> {
+        let settled = self.trial.bench.settled.take();
+        let Some((variant, verdict)) = settled.filter(|own| Rc::ptr_eq(&own.0, &self.variant))
+        else {
+            return Ok(false);
+        };
+        let run = self.launch(
+            self.plan(group.clone(), self.even_shares(&group))?.alone(),
+            group.start,
+            "",
+        )?;
+        let started = Instant::now();
+        let stands = run.header.faults().is_none()
+            && (0..self.items).all(|index| run.kept(index).1)
+            && alone::agrees(self.trial, &variant.instrumented, &run, &verdict.outputs)?;
+        self.trial.timing.store += started.elapsed().as_secs_f64();
+        if stands {
+            let records = self.pack(group, &run)?;
+            self.add(&verdict, records, false)?;
+            self.trial.bench.settled = Some((variant, verdict));
+        }
+        Ok(stands)
     }
 
     /// Stores `groups`, of which `first` was the first try. `wanted` is the work-item to favour.
@@ -207,8 +245,9 @@ impl Logger<'_, '_, '_> {
             }
             let (goes_on, started) = (reach < quotas[end - 1], Instant::now());
             let rest = self.trial.bench.control(&run.header, |bytes| {
-                let items: Vec<_> =
-                    (first..end).map(|index| words_of(bytes, &run, index)).collect();
+                let items: Vec<_> = (first..end)
+                    .map(|index| run.words_of(bytemuck::cast_slice(bytes), index))
+                    .collect();
                 Ok(tiler.store(&mut self.book.writer, first as u32, &items, goes_on)?)
             })?;
             self.trial.timing.store += started.elapsed().as_secs_f64();
@@ -228,13 +267,21 @@ impl Logger<'_, '_, '_> {
     }
 
     fn store(&mut self, groups: Range<u64>, run: &Logging, remark: Option<&str>) -> Result<()> {
+        let records = self.pack(groups, run)?;
+        self.close(records, run, remark)
+    }
+
+    fn pack(&mut self, groups: Range<u64>, run: &Logging) -> Result<Vec<Records>> {
         let (started, range) = (Instant::now(), self.trial.bench.range);
         let inputs = self.book.inputs(self.trial, &self.variant);
         let records = self.trial.bench.control(&run.header, |bytes| {
             let store = |(group, first): (u64, usize)| {
                 let own = first
                     ..first + volume(range.size_of(position_in(range.groups(), group))) as usize;
-                let items: Vec<_> = own.clone().map(|index| words_of(bytes, run, index)).collect();
+                let items: Vec<_> = own
+                    .clone()
+                    .map(|index| run.words_of(bytemuck::cast_slice(bytes), index))
+                    .collect();
                 let mut tiler = Tiler::new(&self.variant.instrumented.table, &inputs);
                 tiler.store(&mut self.book.writer, 0, &items, false)?;
                 let truncated =
@@ -244,7 +291,7 @@ impl Logger<'_, '_, '_> {
             groups.zip((0..).step_by(self.items)).map(store).collect()
         })?;
         self.trial.timing.store += started.elapsed().as_secs_f64();
-        self.close(records, run, remark)
+        Ok(records)
     }
 
     fn close(&mut self, records: Vec<Records>, run: &Logging, remark: Option<&str>) -> Result<()> {
@@ -252,16 +299,25 @@ impl Logger<'_, '_, '_> {
             Logging::new(self.trial.bench.header(self.trial.machine.history)?, 0..0, 0, Vec::new());
         let mut verdict = self.trial.judge(&self.variant, &run.header, Some(idle.header))?;
         verdict.remarks.extend(remark.map(str::to_owned));
+        self.add(
+            &verdict,
+            records,
+            run.header.halted() && self.trial.bench.setup.budget.is_some(),
+        )?;
+        let is_settled = verdict.outcome == Outcome::Identical
+            && remark.is_none()
+            && run.header.diverged().is_none()
+            && alone::is_transparent(self.trial, &self.variant.instrumented);
+        self.trial.bench.settled = is_settled.then(|| (self.variant.clone(), verdict));
+        Ok(())
+    }
+
+    fn add(&mut self, verdict: &Verdict, records: Vec<Records>, is_rationed: bool) -> Result<()> {
         let started = Instant::now();
-        let is_rationed = run.header.halted() && self.trial.bench.setup.budget.is_some();
-        self.book.add(self.trial, &self.variant, &verdict, records, is_rationed)?;
+        self.book.add(self.trial, &self.variant, verdict, records, is_rationed)?;
         self.trial.timing.store += started.elapsed().as_secs_f64();
         Ok(())
     }
-}
-
-fn words_of<'b>(control: &'b [u8], run: &Logging, index: usize) -> &'b [u32] {
-    bytemuck::cast_slice(control).get(run.kept(index).0).unwrap_or_default()
 }
 
 /// Room for what each work-item `needs`, within `most` words. Where that is too little, the

@@ -1,5 +1,6 @@
 //! The worker process: the only code that calls a driver.
 
+mod alone;
 mod bench;
 mod changes;
 mod check;

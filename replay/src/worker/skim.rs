@@ -10,7 +10,7 @@ use clrewind_format::*;
 use rustc_hash::FxHashMap;
 
 /// A stretch ends after this many dispatches, bytes of results or recorded microseconds.
-const MOST: [u64; 3] = [4096, 256 << 20, 50_000];
+const MOST: [u64; 3] = [4096, 2 << 30, 250_000];
 /// A result of up to this size is read without waiting for it, onto a tray of the second size.
 const SMALL_BYTES: u64 = 64 << 10;
 const TRAY_BYTES: usize = 1 << 20;
