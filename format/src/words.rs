@@ -56,7 +56,11 @@ impl Encoder {
 /// The number that up to the first eight of `bytes` spell.
 #[inline]
 pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    match bytes {
+        &[a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ if bytes.len() >= 8 => bytes.first_chunk().map_or(0, |own| u64::from_le_bytes(*own)),
+        _ => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    }
 }
 
 /// A record being read.

@@ -117,11 +117,7 @@ impl Assembler {
 
     fn take(&mut self, thread: (u32, u32), message: Message) -> Result<()> {
         match message {
-            Message::Enter(call) => self.open.entry(thread).or_default().push(Open {
-                call,
-                commands: Vec::new(),
-                written: Vec::new(),
-            }),
+            Message::Enter(call) => self.enter(call),
             // What a signal sets off can be seen by other threads before its call returns. What the
             // host learns in a callback belongs to no call.
             Message::Command(
@@ -133,13 +129,23 @@ impl Assembler {
                 .into_iter()
                 .zip([command])
                 .for_each(|(open, command)| open.commands.push(command)),
-            Message::Return { returned, stack } => {
-                if let Some(mut open) = self.open.get_mut(&thread).and_then(Vec::pop) {
-                    (open.call.returned, open.call.stack) =
-                        (Some(returned), open.call.stack.max(stack));
-                    self.close(open)?;
-                }
+            Message::Return { returned, stack } => self.leave(thread, returned, stack)?,
+            Message::EnterArgument { start, inputs } => {
+                let (function, (process, id)) = (api::Func::clSetKernelArg as u16, thread);
+                self.enter(Call {
+                    function,
+                    process,
+                    thread: id,
+                    start,
+                    inputs: inputs.into(),
+                    ..Call::default()
+                })
             }
+            Message::ArgumentSet { class, value } => self.leave(
+                thread,
+                Returned { outputs: vec![class, value], ..Returned::default() },
+                StackId(0),
+            )?,
             Message::Sync => {
                 let Some(open) = self.innermost(thread) else { return Ok(()) };
                 open.written.extend(
@@ -170,6 +176,17 @@ impl Assembler {
             }
         }
         Ok(())
+    }
+
+    fn enter(&mut self, call: Call) {
+        let open = self.open.entry((call.process, call.thread)).or_default();
+        open.push(Open { call, commands: Vec::new(), written: Vec::new() });
+    }
+
+    fn leave(&mut self, thread: (u32, u32), returned: Returned, stack: StackId) -> Result<()> {
+        let Some(mut open) = self.open.get_mut(&thread).and_then(Vec::pop) else { return Ok(()) };
+        (open.call.returned, open.call.stack) = (Some(returned), open.call.stack.max(stack));
+        self.close(open)
     }
 
     fn innermost(&mut self, thread: (u32, u32)) -> Option<&mut Open> {

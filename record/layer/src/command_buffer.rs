@@ -106,7 +106,7 @@ pub fn update(call: &Call) {
                 .filter_map(move |at| Ptr(change.lists[list]).get::<[u64; 3]>(at))
         };
         let plain = listed(0).map(|[index, size, value]| {
-            (index, dispatch::argument(&call.recorder.state(), None, size, value))
+            (index, crate::argument::read(&call.recorder.state(), None, size, value))
         });
         let args: Vec<_> = plain
             .chain(listed(1).map(|[index, _, address]| (index, svm::argument(call, address))))

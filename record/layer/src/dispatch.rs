@@ -1,4 +1,4 @@
-//! Kernel arguments, launches, the snapshots around them, and their completions.
+//! Launches, the snapshots around them, and their completions.
 
 use crate::capture::{self, Purpose};
 use crate::driver::Driver;
@@ -8,8 +8,7 @@ use crate::memory::Memory;
 use crate::recorder::{Recorder, State};
 use crate::transfer::Transfer;
 use crate::{program, seed};
-use clrewind_format::api::{Class, Func};
-use clrewind_format::words::little_endian;
+use clrewind_format::api::Func;
 use clrewind_format::*;
 use clrewind_wire::{Message, Snapshots};
 use opencl_sys as cl;
@@ -19,61 +18,6 @@ const LEAST_COST: u64 = 128 << 10;
 
 /// A kernel should not change a read-only buffer. Up to this size, a snapshot makes sure.
 const DOUBTED_BYTES: u64 = 1 << 20;
-
-/// Stores an argument of the call's kernel, with the handle of any memory.
-pub fn remember(call: &Call, arg: (Arg, u64)) {
-    let mut state = call.recorder.state();
-    if let Some(slot) = state
-        .kernels
-        .get_mut(&call.args[0])
-        .and_then(|kernel| kernel.args.get_mut(call.args[1] as usize))
-    {
-        *slot = arg;
-    }
-}
-
-/// The argument that `size` bytes at `value` are, and the number that they spell.
-pub fn argument(state: &State, param: Option<&Param>, size: u64, value: u64) -> (Arg, u64) {
-    let bytes = Ptr(value).bytes(size);
-    let bits = little_endian(bytes);
-    // A handle is also a valid 8-byte number. The parameter's type decides where it is known.
-    let is_number = || param.is_some_and(crate::signature::is_number);
-    let object = || {
-        let id = |class| Some(state.id(class, bits)).filter(|&id| id != 0);
-        let memory = state.memories.get(bits).map(|memory| Arg::Memory(memory.described.id));
-        let sampler = || id(Class::Sampler).map(|id| Arg::Sampler(SamplerId(id)));
-        memory.or_else(sampler).or_else(|| state.queues.on_device(bits).map(Arg::Queue))
-    };
-    let arg = match (bytes.len() == 8).then(object).flatten() {
-        _ if value == 0 => Arg::Local(size),
-        Some(object) if !is_number() => object,
-        _ => Arg::Value(bytes.into()),
-    };
-    (arg, bits)
-}
-
-pub fn set_argument(call: &mut Call) {
-    let [kernel, index, size, value, ..] = call.args;
-    let arg = {
-        let state = call.recorder.state();
-        argument(
-            &state,
-            state
-                .kernels
-                .get(&kernel)
-                .and_then(|kernel| kernel.described.params.get(index as usize)),
-            size,
-            value,
-        )
-    };
-    call.argument = match &arg {
-        (Arg::Memory(id), _) => [1 + Class::Memory as u64, id.0],
-        (Arg::Sampler(id), _) => [1 + Class::Sampler as u64, id.0],
-        (Arg::Queue(id), _) => [1 + Class::Queue as u64, id.0],
-        (_, bits) => [0, *bits],
-    };
-    remember(call, arg);
-}
 
 /// The range of a call whose kernel is argument `at`.
 fn range(call: &Call, at: usize) -> NdRange {

@@ -39,8 +39,6 @@ pub struct Call {
     /// Memory that `passed` points to in place of the program's null pointers and lists. It is on
     /// the heap, so that it stays put.
     pub scratch: Vec<Box<[u64]>>,
-    /// What `clSetKernelArg` set, as [`Kind::Argument`] lists it.
-    pub argument: [u64; 2],
     /// What the handler carries from before the call to after it.
     pub plan: Plan,
     /// The snapshots that the command waits for.
@@ -61,6 +59,15 @@ pub fn intercept(driver: Driver, func: Func, args: &[u64]) -> u64 {
     let Some(recorder) = Recorder::get().filter(|_| !crate::driver::is_below()) else {
         return driver.call(func, args);
     };
+    match (func, args) {
+        (Func::clSetKernelArg, &[kernel, index, size, value]) => {
+            crate::argument::set(recorder, driver, [kernel, index, size, value])
+        }
+        _ => record(recorder, driver, func, args),
+    }
+}
+
+fn record(recorder: &'static Recorder, driver: Driver, func: Func, args: &[u64]) -> u64 {
     let mut call = Call::new(recorder, driver, func, args);
     if recorder.guard(|| call.enter()).is_none() {
         return driver.call(func, args);
@@ -83,7 +90,7 @@ impl Call {
                 word
             };
         }
-        let (value, stack, command, queue, waits, event_param, scratch, argument, plan, started) =
+        let (value, stack, command, queue, waits, event_param, scratch, plan, started) =
             Default::default();
         Call {
             recorder,
@@ -99,7 +106,6 @@ impl Call {
             waits,
             event_param,
             scratch,
-            argument,
             plan,
             awaited: Vec::new(),
             queue_handle: 0,
@@ -348,7 +354,7 @@ impl Call {
                     Some(event) => queue::bind_event(self, event),
                     None => 0,
                 }),
-                Kind::Argument => outputs.extend(self.argument),
+
                 _ => {}
             }
         }
@@ -389,7 +395,6 @@ impl Call {
             self.recorder.unrecorded(self.function.name);
         }
         match (self.func, self.function.returns) {
-            (clSetKernelArg, _) => dispatch::set_argument(self),
             (clEnqueueNDRangeKernel | clEnqueueTask | clEnqueueCommandBufferKHR, _) => {
                 dispatch::after(self)
             }

@@ -9,6 +9,7 @@
 //! driver does; the `unsafe` for that is in [`host`] and [`driver`].
 #![allow(unsafe_code)]
 
+mod argument;
 mod budget;
 mod capture;
 mod command_buffer;

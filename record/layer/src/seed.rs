@@ -8,9 +8,10 @@ use crate::capture::{self, Purpose};
 use crate::host::Ptr;
 use crate::intercept::Call;
 use crate::memory::Memory;
+use crate::recorder::Recorder;
 use clrewind_format::api::Func;
 use clrewind_format::{Object, Op, Region};
-use clrewind_wire::{Counter, Message};
+use clrewind_wire::{Counter, Message, Settings};
 
 fn is_launch(call: &Call) -> bool {
     matches!(
@@ -26,24 +27,29 @@ pub fn count_dispatches(call: &Call, count: usize) {
     }
 }
 
+/// Whether the dispatch that drew this number, from 1, lies in the window; with 0, what precedes all.
+fn is_in_window(settings: &Settings, drawn: u64) -> bool {
+    let window = settings.first..=settings.last.unwrap_or(u64::MAX);
+    drawn.checked_sub(1).map_or(settings.first == 0, |number| window.contains(&number))
+}
+
+/// Whether a call that is no launch is recorded now. It goes with the dispatch before it.
+pub fn is_between_selected(recorder: &Recorder) -> bool {
+    let (session, settings) = (&recorder.session, recorder.session.settings());
+    !settings.is_selective()
+        || (settings.kernels.is_empty() && is_in_window(settings, session.last(Counter::Dispatch)))
+}
+
 /// Whether the call lies in the part of the run that is recorded.
 pub fn is_selected(call: &mut Call) -> bool {
     let (session, settings) = (&call.recorder.session, call.recorder.session.settings());
-    if !settings.is_selective() {
-        return true;
+    if !settings.is_selective() || !is_launch(call) {
+        return is_between_selected(call.recorder);
     }
-    // A launch draws its number now, since other threads launch too. Other calls go with the
-    // dispatch before them.
-    let is_launch = is_launch(call);
-    let drawn =
-        if is_launch { session.next(Counter::Dispatch) } else { session.last(Counter::Dispatch) };
-    let number = drawn.checked_sub(1);
-    // The recorder numbers a window's dispatches in the order in which they reach it.
-    call.least_dispatch =
-        if settings.kernels.is_empty() { settings.first } else { number.unwrap_or(0) };
-    let in_window = number.map_or(settings.first == 0, |number| {
-        (settings.first..=settings.last.unwrap_or(u64::MAX)).contains(&number)
-    });
+    // A launch draws its number now, since other threads launch too. The recorder numbers a window's
+    // dispatches in the order in which they reach it.
+    let drawn = session.next(Counter::Dispatch);
+    call.least_dispatch = if settings.kernels.is_empty() { settings.first } else { drawn - 1 };
     let is_named = || {
         call.recorder
             .state()
@@ -51,7 +57,7 @@ pub fn is_selected(call: &mut Call) -> bool {
             .get(&call.args[1])
             .is_some_and(|kernel| settings.kernels.contains(&kernel.described.name))
     };
-    in_window && (settings.kernels.is_empty() || (is_launch && is_named()))
+    is_in_window(settings, drawn) && (settings.kernels.is_empty() || is_named())
 }
 
 fn record_as_write(call: &Call, memory: &Memory, waits: &[u64]) -> Option<capture::Retained> {

@@ -1,10 +1,10 @@
 //! Shared virtual memory, and Intel's unified shared memory. A pointer is recorded as an
 //! allocation and an offset.
 
+use crate::capture;
 use crate::host::Ptr;
 use crate::intercept::Call;
 use crate::memory::{self, Memory};
-use crate::{capture, dispatch};
 use clrewind_format::api::{Class, Func};
 use clrewind_format::{self as format, Arg, BufferId, CommandId, ContextId, Op};
 use clrewind_wire::Counter;
@@ -89,7 +89,8 @@ pub fn argument(call: &Call, address: u64) -> (Arg, u64) {
 }
 
 pub fn set_argument(call: &Call) {
-    dispatch::remember(call, argument(call, call.args[2]));
+    let arg = argument(call, call.args[2]);
+    crate::argument::remember(&mut call.recorder.state(), [call.args[0], call.args[1]], arg);
 }
 
 pub fn set_exec_info(call: &Call) {

@@ -41,6 +41,10 @@ enums! {
         8 => Segment,
         /// The thread waits until the commands of its innermost call are on the disk.
         9 => Sync,
+        /// [`Message::Enter`] for `clSetKernelArg`, which most calls are, with nothing on the heap.
+        10 => EnterArgument { start: u64, inputs: [u64; 3] },
+        /// That call succeeds, and sets an object of a `class` or some bits. It is too short to time.
+        11 => ArgumentSet { class: u64, value: u64 },
     }
 }
 
