@@ -98,20 +98,28 @@ fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
+fn put_change(bytes: &mut Vec<u8>, zeros: usize, delta: u64) {
+    if zeros > 0 {
+        bytes.resize(bytes.len() + zeros, 0);
+    }
+    put_varint(bytes, delta << 1 ^ (delta as i64 >> 63) as u64);
+}
+
 impl Lane {
     #[inline]
-    fn put(&mut self, at: usize, word: u64) {
-        let (previous, zeros) = &mut self.heads[at];
-        if word == *previous {
-            *zeros += 1;
-            return;
+    fn put(&mut self, first: usize, words: &[u64]) {
+        let columns = self.heads[first..].iter_mut().zip(&mut self.columns[first..]);
+        for (((previous, zeros), bytes), &word) in columns.zip(words) {
+            if word == *previous {
+                *zeros += 1;
+            } else {
+                put_change(
+                    bytes,
+                    std::mem::take(zeros),
+                    word.wrapping_sub(std::mem::replace(previous, word)),
+                );
+            }
         }
-        let (delta, bytes) =
-            (word.wrapping_sub(std::mem::replace(previous, word)) as i64, &mut self.columns[at]);
-        if *zeros > 0 {
-            bytes.resize(bytes.len() + std::mem::take(zeros), 0);
-        }
-        put_varint(bytes, (delta << 1 ^ delta >> 63) as u64);
     }
 
     fn lengths(&self) -> impl Iterator<Item = usize> {
@@ -144,10 +152,10 @@ impl Block {
             lane.heads.resize(needed, (0, 0));
             lane.columns.resize(needed, Vec::new());
         }
-        lane.put(0, event.words.len() as u64);
-        for (at, &word) in event.words.iter().enumerate() {
-            lane.put((at + 1).min(COLUMNS), word);
-        }
+        let (own, rest) = event.words.split_at(needed - 1);
+        lane.put(0, &[event.words.len() as u64]);
+        lane.put(1, own);
+        rest.chunks(1).for_each(|word| lane.put(COLUMNS, word));
         self.text.extend_from_slice(&event.text);
         self.events += 1;
         self.raw_bytes += event.words.len() * 8 + event.text.len();

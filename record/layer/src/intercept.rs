@@ -12,6 +12,7 @@ use crate::{
 use clrewind_format::api::{Class, Func, Function, Kind, Returns};
 use clrewind_format::{Command, CommandId, Op, QueueId, Returned, StackId};
 use clrewind_wire::{Counter, Message};
+use std::cell::Cell;
 
 pub struct Call {
     pub recorder: &'static Recorder,
@@ -39,6 +40,8 @@ pub struct Call {
     /// Memory that `passed` points to in place of the program's null pointers and lists. It is on
     /// the heap, so that it stays put.
     pub scratch: Vec<Box<[u64]>>,
+    /// The address of a word for the driver to return an event in.
+    spare: u64,
     /// What the handler carries from before the call to after it.
     pub plan: Plan,
     /// The snapshots that the command waits for.
@@ -68,7 +71,9 @@ pub fn intercept(driver: Driver, func: Func, args: &[u64]) -> u64 {
 }
 
 fn record(recorder: &'static Recorder, driver: Driver, func: Func, args: &[u64]) -> u64 {
+    let spare = Cell::new(0u64);
     let mut call = Call::new(recorder, driver, func, args);
+    call.spare = out(spare.as_ptr());
     if recorder.guard(|| call.enter()).is_none() {
         return driver.call(func, args);
     }
@@ -109,6 +114,7 @@ impl Call {
             plan,
             awaited: Vec::new(),
             queue_handle: 0,
+            spare: 0,
             is_recorded: true,
             least_dispatch: 0,
             started,
@@ -157,7 +163,7 @@ impl Call {
     /// Makes the driver return an event, even if the program wants none.
     pub fn demand_event(&mut self) {
         if let Some(at) = self.event_param.filter(|&at| self.passed[at] == 0) {
-            self.substitute(at, vec![0]);
+            self.passed[at] = self.spare;
         }
     }
 

@@ -8,9 +8,8 @@ use super::player::Player;
 use super::skim::Skim;
 use super::stride::Walk;
 use super::verdict::Trial;
-use super::{Failure, Result, changes, check, logger, search, verify};
+use super::{Failure, Result, Surveyor, changes, check, logger, search, verify};
 use crate::protocol::{Crashes, Job, Reply, Request, Setup, Timing};
-use clrewind_format::history::Survey;
 use clrewind_format::log::Query;
 use clrewind_format::words::Words;
 use clrewind_format::{BufferId, BuildId, DispatchId, Trace};
@@ -20,7 +19,7 @@ use std::time::Instant;
 
 pub struct Jobs<'a> {
     machine: Machine<'a>,
-    survey: Survey,
+    survey: Surveyor<'a>,
     compiler: Compiler,
     /// The dispatch whose inputs are on the device.
     bench: Option<Bench>,
@@ -30,7 +29,7 @@ pub struct Jobs<'a> {
 }
 
 impl<'a> Jobs<'a> {
-    pub fn new(machine: Machine<'a>, survey: Survey) -> Self {
+    pub fn new(machine: Machine<'a>, survey: Surveyor<'a>) -> Self {
         Jobs {
             machine,
             survey,
@@ -46,9 +45,11 @@ impl<'a> Jobs<'a> {
         self.bench.take_if(
             |bench| !matches!(&request, Request::Instrument { setup, .. } if *setup == bench.setup),
         );
-        let (machine, survey) = (&mut self.machine, &self.survey);
+        if let Request::Replay(plan) = request {
+            return verify::replay(&mut self.machine, self.survey, plan).map(Reply::Report);
+        }
+        let (machine, survey) = (&mut self.machine, (self.survey)()?);
         match request {
-            Request::Replay(plan) => verify::replay(machine, survey, plan).map(Reply::Report),
             Request::Try { edit, dispatch, crashes } => {
                 changes::try_edit(machine, &mut self.compiler, survey, (&edit, dispatch), &crashes)
                     .map(Reply::Report)
@@ -103,7 +104,7 @@ impl<'a> Jobs<'a> {
                     .map_or(Ok(Vec::new()), |walk| walk.stride(machine, stride))
                     .map(Reply::Turns)
             }
-            Request::Devices | Request::Open { .. } => {
+            Request::Devices | Request::Open { .. } | Request::Replay(_) => {
                 Err(Failure::Fatal("a trace is already open".into()))
             }
         }
@@ -121,12 +122,12 @@ impl<'a> Jobs<'a> {
             && let Some(Query::Findings { item }) = Query::from_file(query)
         {
             self.bench = None;
-            let found = check::search((machine, compiler, &self.survey), setup, item, crashes)?;
+            let found = check::search((machine, compiler, (self.survey)()?), setup, item, crashes)?;
             return Logbook::answer(output, &found).map(|()| Timing::default());
         }
         let bench = match &mut self.bench {
             Some(bench) => bench,
-            empty => empty.insert(Bench::new(machine, compiler, &self.survey, setup)?),
+            empty => empty.insert(Bench::new(machine, compiler, (self.survey)()?, setup)?),
         };
         bench.is_optimised = crashes.instrumented.is_none();
         let timing = Timing { prepare: started.elapsed().as_secs_f64(), ..Timing::default() };

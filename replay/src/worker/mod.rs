@@ -26,10 +26,10 @@ mod verify;
 use crate::protocol::{Activity, Progress, Reply, Request};
 use crate::unix;
 use clrewind_format::Trace;
-use clrewind_format::history::History;
+use clrewind_format::history::{History, Survey};
 use machine::Machine;
 use std::io::{BufRead, BufReader, Write};
-use std::sync::mpsc;
+use std::sync::{OnceLock, mpsc};
 
 /// Why the worker can't do something.
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +52,9 @@ enum Failure {
 }
 
 type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// Waits for the survey.
+type Surveyor<'a> = &'a dyn Fn() -> Result<&'a Survey>;
 
 /// The way back to the caller.
 #[derive(Clone, Copy)]
@@ -97,23 +100,29 @@ pub fn serve() -> std::io::Result<()> {
                 if is_confined {
                     history.notes.confine();
                 }
-                // Finding the devices loads the driver, which takes as long as the survey.
-                let (found, survey) = std::thread::scope(|scope| {
-                    let survey = scope.spawn(|| history.survey());
-                    (
-                        devices::find(),
-                        survey.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                    )
-                });
-                let machine =
-                    Machine::new(&history, devices::Mapping::new(found, device)?, headers, caller);
-                caller.send(&Reply::Done);
-                let mut jobs = jobs::Jobs::new(machine, survey?);
-                for request in &requests {
-                    caller.answer(jobs.serve(request));
-                    unix::printed();
-                }
-                Ok(Reply::Done)
+                // The survey is made while the driver loads, and while a whole replay runs.
+                let made = OnceLock::new();
+                let survey = || {
+                    made.get_or_init(|| history.survey())
+                        .as_ref()
+                        .map_err(|error| Failure::Fatal(error.to_string()))
+                };
+                std::thread::scope(|scope| {
+                    scope.spawn(|| _ = survey());
+                    let machine = Machine::new(
+                        &history,
+                        devices::Mapping::new(devices::find(), device)?,
+                        headers,
+                        caller,
+                    );
+                    caller.send(&Reply::Done);
+                    let mut jobs = jobs::Jobs::new(machine, &survey);
+                    for request in &requests {
+                        caller.answer(jobs.serve(request));
+                        unix::printed();
+                    }
+                    Ok(Reply::Done)
+                })
             })(),
             _ => Ok(Reply::Devices(devices::find().0)),
         });

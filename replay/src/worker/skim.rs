@@ -3,7 +3,7 @@
 
 use super::machine::Machine;
 use super::player::{Player, Progress};
-use super::{Failure, Result, cl, compare};
+use super::{Failure, Result, cl};
 use crate::skim::Stretch;
 use clrewind_format::history::{History, Survey};
 use clrewind_format::*;
@@ -40,16 +40,17 @@ impl<'a> Skim<'a> {
     }
 
     fn clear_tray(&mut self) -> Result<()> {
-        Ok(self.hashes.push(self.tray.clear(ChunkHash::of)?.0))
+        self.hashes.push(self.tray.clear(ChunkHash::of)?.0);
+        Ok(())
     }
 
     /// Takes in what a dispatch leaves in `memory`.
     fn digest(&mut self, machine: &mut Machine, memory: &Memory) -> Result<()> {
         let region = memory.whole();
         if memory.size > SMALL_BYTES || machine.may_hold_pointers(&region) {
-            return Ok(self
-                .hashes
-                .extend(machine.read(&region, compare::hashes)?.iter().map(|own| own.0)));
+            // On one core, since the other side's kernel has the rest.
+            self.hashes.push(machine.read(&region, ChunkHash::of)?.0);
+            return Ok(());
         }
         if self.tray.room() < memory.size as usize {
             self.clear_tray()?;

@@ -7,9 +7,8 @@
 use super::compare::{self, hashes};
 use super::machine::Machine;
 use super::player::Player;
-use super::{Failure, Result};
+use super::{Failure, Result, Surveyor};
 use crate::protocol::{Activity, Mismatch, Plan, Report};
-use clrewind_format::history::Survey;
 use clrewind_format::*;
 use clrewind_instrument::Typist;
 use rustc_hash::FxHashMap;
@@ -54,9 +53,10 @@ struct Verifier<'a> {
     writers: FxHashMap<BufferId, (DispatchId, KernelId, usize)>,
 }
 
-pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Report> {
-    let (mut span, mut counted_from) = (0..survey.commands, 0);
+pub fn replay(machine: &mut Machine, survey: Surveyor, plan: Plan) -> Result<Report> {
+    let (mut span, mut counted_from) = (0..machine.history.trace.count::<Command>().0 as usize, 0);
     if let Some(id) = plan.dispatch {
+        let survey = survey()?;
         let state = survey.dispatch(DispatchId(id))?;
         (span, counted_from) = (
             state.since.unwrap_or(state.position)..state.confirmed_at.unwrap_or(state.position) + 1,
@@ -82,15 +82,6 @@ pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Repo
         agreed: None,
         writers,
     };
-    let chosen = |state: &&history::DispatchState| {
-        plan.dispatch.is_none_or(|id| id == state.id.0) && state.position < plan.stop_at
-    };
-    verifier.report.outcomes.unchecked = survey
-        .dispatches
-        .iter()
-        .filter(chosen)
-        .filter(|state| state.confirmed_at.is_none())
-        .count() as u64;
     crate::unix::printed();
     verifier.pass(machine, Pass::First)?;
     verifier.report.printf = crate::unix::printed();
@@ -109,7 +100,16 @@ pub fn replay(machine: &mut Machine, survey: &Survey, plan: Plan) -> Result<Repo
             verifier.pass(machine, Pass::Again)?;
         }
     }
-    let mut report = verifier.report;
+    let (mut report, survey) = (verifier.report, survey()?);
+    let chosen = |state: &&history::DispatchState| {
+        plan.dispatch.is_none_or(|id| id == state.id.0) && state.position < plan.stop_at
+    };
+    report.outcomes.unchecked += survey
+        .dispatches
+        .iter()
+        .filter(chosen)
+        .filter(|state| state.confirmed_at.is_none())
+        .count() as u64;
     for difference in verifier.differences.into_values() {
         match difference {
             Difference { varies: true, mismatch, .. } => {
@@ -148,26 +148,41 @@ impl<'a> Verifier<'a> {
         let mut player = Player::new(machine, self.span.end);
         player.filler = if pass == Pass::OtherFiller { 0x4B } else { 0 };
         for (position, command) in history.schedule().enumerate().take(self.span.end) {
-            let command = command?;
-            let runs = position >= self.span.start;
-            player.machine.command = command.id;
-            (player.machine.position, player.careful) =
-                (position, position >= self.plan.careful_from);
-            if runs {
-                self.check_captures(&mut player, &command, true, pass)?;
+            match command
+                .map_err(Failure::from)
+                .and_then(|command| self.take(&mut player, &command, position, pass))
+            {
+                // The survey ends here too, and tells of it.
+                Err(Failure::Trace(Error::Damaged(_))) => break,
+                taken => taken?,
             }
-            player.contents.begin(history, &command)?;
-            if runs {
-                let result = self.run(&mut player, &command, pass);
-                self.tolerate(result, history, &command, pass)?;
-                self.check_captures(&mut player, &command, false, pass)?;
-            }
-            player.contents.finish(history, &command, position)?;
         }
         if pass == Pass::First {
             self.report.dispatches = player.launched;
         }
         player.machine.finish()
+    }
+
+    fn take(
+        &mut self,
+        player: &mut Player<'_, 'a>,
+        command: &Command,
+        position: usize,
+        pass: Pass,
+    ) -> Result<()> {
+        let (history, runs) = (player.machine.history, position >= self.span.start);
+        player.machine.command = command.id;
+        (player.machine.position, player.careful) = (position, position >= self.plan.careful_from);
+        if runs {
+            self.check_captures(player, command, true, pass)?;
+        }
+        player.contents.begin(history, command)?;
+        if runs {
+            let result = self.run(player, command, pass);
+            self.tolerate(result, history, command, pass)?;
+            self.check_captures(player, command, false, pass)?;
+        }
+        Ok(player.contents.finish(history, command, position)?)
     }
 
     fn run(&mut self, player: &mut Player<'_, 'a>, command: &Command, pass: Pass) -> Result<()> {
