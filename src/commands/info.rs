@@ -193,7 +193,9 @@ fn program_rows(program: &Value) -> Vec<String> {
 fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
     let list = |name: &str| info[name].as_array().into_iter().flatten();
     let number = |name: &str| info[name].as_u64().unwrap_or(0);
-    let mut section = |title: &str, rows: Vec<String>| {
+    let mut section = |title: &str, mut rows: Vec<String>| {
+        // Each process has platforms and devices of its own.
+        rows.dedup();
         rows.iter().enumerate().try_for_each(|(at, row)| {
             out.line(format_args!("{:12}{row}", if at == 0 { title } else { "" }))
         })

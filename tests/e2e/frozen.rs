@@ -37,7 +37,9 @@ fn they_open_replay_and_step_and_use_every_kind_of_record() {
                 "{replies:?}"
             );
         }
-        let report = scratch.run("diff", &["--device", "0", "--brief", "--json"]).json();
+        let device =
+            if info["devices"][0]["platform"] == "Intel(R) OpenCL" { intel() } else { "0".into() };
+        let report = scratch.run("diff", &["--device", &device, "--brief", "--json"]).json();
         assert_eq!(
             report["first"]["kind"].as_str(),
             info["exit"]["signal"].as_str().map(|_| "crash"),
@@ -59,7 +61,7 @@ fn they_open_replay_and_step_and_use_every_kind_of_record() {
                 .chain(trace.usage().into_keys().map(String::from)),
         );
     });
-    let kinds = "Run Exit Signal Platform Device Build Built Stack Unrecorded Loader Exported Leak Source Binary Link Include \
+    let kinds = "Run Exit Signal Platform Device Build Built Stack Unrecorded Loader Exported Leak Loss Rejected Il BuiltIn Source Binary Link Include \
         Context Queue Memory Image Sampler Kernel Write Read Copy Fill Dispatch Unmap Marker Barrier UserEvent Free Value Local Pointer \
         Capture Completion Call Inline Stored Digest Log Search Writers Probe Findings Sighting segments";
     let used = used.into_inner().unwrap();

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// Their own kernels go outside an object, which PoCL lets pass.
-const FAULTY: [&str; 4] = ["constant-load", "pyrit-wpa-psk", "atomic_int64_cmpxchg-local", "bswap"];
+const FAULTY: [&str; 5] =
+    ["clz-optimizations", "constant-load", "pyrit-wpa-psk", "atomic_int64_cmpxchg-local", "bswap"];
 
 /// Each of these copies eight elements from an array of seven.
 fn reads_past_its_array(name: &str) -> bool {
-    name.starts_with("vload-") && name.ends_with("-private")
+    name.starts_with("vload") && (name.ends_with("-private") || name.ends_with("-local"))
 }
 
 /// Logs the first dispatch of each distinct kernel in the trace, and returns each one's outcome.
