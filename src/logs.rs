@@ -266,7 +266,7 @@ impl Logs {
 
     fn explain(&self, error: anyhow::Error, store: &str) -> anyhow::Error {
         let text = format!("{error:#}");
-        match ["not on this machine", "needs clang"].iter().any(|words| text.contains(words)) {
+        match matches!(error.downcast_ref(), Some(clrewind_replay::Error::Lacking(_))) {
             true => anyhow!(Error::Offline(format!(
                 "{text}{}\nhelp: on a machine that can run it, `{store}` stores that in the trace",
                 self.describe_stored()

@@ -22,6 +22,11 @@ use std::time::{Duration, Instant};
 /// How stale the file may be while the program runs.
 const FLUSH_PERIOD: Duration = Duration::from_millis(200);
 
+/// Between looks at the rings. Packets must gather, or the two processes share cache lines. But where
+/// cores are few, a long burst of the recorder's work holds a busy program up more than many short ones.
+const LEAST_NAP: Duration = Duration::from_micros(50);
+const MOST_NAP: Duration = Duration::from_millis(1);
+
 /// Why a program could not be recorded.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -153,7 +158,7 @@ impl Collector {
         &mut self,
         ended: &mut dyn FnMut() -> std::io::Result<Option<Exit>>,
     ) -> Result<(), Error> {
-        let (mut flushed, mut dirty) = (Instant::now(), true);
+        let (mut flushed, mut dirty, mut nap) = (Instant::now(), true, MOST_NAP);
         let exit = loop {
             // Asked first, so that the rings are emptied once more after the end.
             let exit = ended()?;
@@ -172,9 +177,9 @@ impl Collector {
                 }
                 flushed = Instant::now();
             }
-            // Letting packets gather keeps the two processes off each other's cache lines.
+            nap = if taken > 0 { LEAST_NAP } else { MOST_NAP.min(2 * nap) };
             if taken < 1 << 20 {
-                std::thread::sleep(Duration::from_millis(1));
+                std::thread::sleep(nap);
             }
         };
         self.retire_ended()?;

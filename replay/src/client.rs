@@ -125,6 +125,7 @@ impl Worker {
                             (self.during, heard) = (now, Instant::now());
                         }
                         Reply::Failed(reason) => return Err(Error::Refused(reason)),
+                        Reply::Lacking(what) => return Err(Error::Lacking(what)),
                         reply => return Ok(reply),
                     }
                 }

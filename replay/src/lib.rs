@@ -29,6 +29,9 @@ pub enum Error {
     /// The worker gave up, for the reason given.
     #[error("{0}")]
     Refused(String),
+    /// The job needs a device or a program that this machine does not have.
+    #[error("{0}")]
+    Lacking(String),
     /// The worker died, or was stopped for making no progress.
     #[error("the driver {ending} while {}{}", .during.text, .output.lines().map(|line| format!("\n  | {line}")).collect::<String>())]
     Crashed {

@@ -73,6 +73,7 @@ pub struct Plan {
 pub enum Reply {
     Progress(Progress),
     Failed(String),
+    Lacking(String),
     Done,
     Devices(DeviceListing),
     Report(Report),

@@ -115,7 +115,8 @@ impl Replayer {
             worker.listen(None, &mut self.progress)?;
         }
         let reply = worker.listen(self.settings.timeout.or(patience), &mut self.progress);
-        self.worker = matches!(reply, Ok(_) | Err(Error::Refused(_))).then_some(worker);
+        self.worker =
+            matches!(reply, Ok(_) | Err(Error::Refused(_) | Error::Lacking(_))).then_some(worker);
         reply
     }
 

@@ -73,7 +73,9 @@ impl Bench {
         let mut bench = Bench { setup, ..Bench::here(&mut player, &command, survey, narrowed)? };
         bench.statics_since = Some(super::statics::since(machine, survey, state));
         compiler.sources(machine.history, &bench.origin)?;
-        instrument::find_clang().ok_or_else(|| bench.origin.cannot(instrument::Error::NoClang))?;
+        instrument::find_clang().ok_or_else(|| {
+            Failure::Lacking(bench.origin.cannot(instrument::Error::NoClang).to_string())
+        })?;
         Ok(bench)
     }
 

@@ -103,10 +103,10 @@ impl Mapping {
         mapping.chosen = match &mapping.listing.devices.iter().filter(fits).collect::<Vec<_>>()[..]
         {
             [] => {
-                return Err(mapping.refusal(&format!(
+                return Err(Failure::Fatal(mapping.refusal(&format!(
                     "`{}` is neither a device of this machine nor a driver that has one",
                     choice.place
-                )));
+                ))));
             }
             [first, rest @ ..]
                 if choice.path().is_some()
@@ -114,12 +114,16 @@ impl Mapping {
             {
                 Some(first.index)
             }
-            _ => return Err(mapping.refusal(&format!("`{}` fits several devices", choice.place))),
+            _ => {
+                return Err(Failure::Fatal(
+                    mapping.refusal(&format!("`{}` fits several devices", choice.place)),
+                ));
+            }
         };
         Ok(mapping)
     }
 
-    fn refusal(&self, problem: &str) -> Failure {
+    fn refusal(&self, problem: &str) -> String {
         let offers = self
             .listing
             .devices
@@ -131,7 +135,7 @@ impl Mapping {
             .iter()
             .filter(|_| self.handles.is_empty())
             .map(|what| format!("\nhelp: this machine lacks {what}"));
-        Failure::Fatal(problem.to_owned() + &offers.chain(installs).collect::<String>())
+        problem.to_owned() + &offers.chain(installs).collect::<String>()
     }
 
     /// Only the very same device and driver stand in without the user's word.
@@ -151,7 +155,7 @@ impl Mapping {
                         == (&name, &driver, &platform)
                 };
                 let missing = || {
-                    self.refusal(&format!("the recorded device is not on this machine: {name} ({platform}, driver {driver})"))
+                    Failure::Lacking(self.refusal(&format!("the recorded device is not on this machine: {name} ({platform}, driver {driver})")))
                 };
                 self.listing.devices.iter().position(same).ok_or_else(missing)?
             }

@@ -43,6 +43,9 @@ enum Failure {
     /// This command can't run, but others may.
     #[error("{0}")]
     Unreplayable(String),
+    /// This machine does not have the recorded device, or clang.
+    #[error("{0}")]
+    Lacking(String),
     #[error("{0}")]
     Fatal(String),
     #[error(transparent)]
@@ -75,7 +78,10 @@ impl Caller<'_> {
     }
 
     fn answer(self, result: Result<Reply>) {
-        self.send(&result.unwrap_or_else(|failure| Reply::Failed(failure.to_string())));
+        self.send(&result.unwrap_or_else(|failure| match failure {
+            Failure::Lacking(what) => Reply::Lacking(what),
+            failure => Reply::Failed(failure.to_string()),
+        }));
     }
 }
 

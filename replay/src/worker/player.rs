@@ -148,7 +148,9 @@ impl<'m, 'a> Player<'m, 'a> {
                 None => break,
                 Some(&(_, since)) if since <= position => {
                     match if has_run { Ok(()) } else { player.execute(&command) } {
-                        Err(failure @ (Failure::Fatal(_) | Failure::Io(_))) => return Err(failure),
+                        Err(
+                            failure @ (Failure::Fatal(_) | Failure::Lacking(_) | Failure::Io(_)),
+                        ) => return Err(failure),
                         Err(failure) => _ = obstacle.get_or_insert(failure),
                         Ok(()) => {}
                     }
