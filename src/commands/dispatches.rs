@@ -65,7 +65,7 @@ fn arguments(history: &History, dispatch: &Dispatch) -> Vec<(String, Value)> {
             Arg::Queue(id) => format!("queue {id}").into(),
             Arg::Unrecorded => Value::Null,
             Arg::Memory(id) => match history.memory(*id) {
-                Ok(Memory { packet_bytes: 1.., .. }) => format!("pipe {id}").into(),
+                Ok(Memory { packet_bytes: 1.., .. }) => format!("pipe {id}"),
                 Ok(Memory { image: Some(image), .. }) => {
                     let used = &image.extent
                         [..image.extent.iter().rposition(|&size| size > 1).unwrap_or(0) + 1];

@@ -10,6 +10,8 @@ use std::io::Cursor;
 use zstd::bulk::{Compressor, Decompressor};
 
 const SAMPLE_BYTES: usize = 4096;
+/// A shorter chunk gains less than the trial and its four sets of tables cost.
+const LEAST_REGROUPED: usize = 32 << 10;
 
 thread_local! {
     static PACKER: RefCell<(Compressor<'static>, Vec<u8>)> = RefCell::default();
@@ -68,7 +70,7 @@ pub(super) fn pack(chunk: &[u8]) -> std::io::Result<Vec<u8>> {
             .zip(last)
             .is_some_and(|(body, last)| body.len().abs_diff(last) < last / 20);
         let regroup = is_alike
-            || chunk.len().is_multiple_of(4) && chunk.len() >= SAMPLE_BYTES && {
+            || chunk.len().is_multiple_of(4) && chunk.len() >= LEAST_REGROUPED && {
                 let sample = &chunk[(chunk.len() - SAMPLE_BYTES) / 8 * 4..][..SAMPLE_BYTES];
                 pack(sample, true)?.len() < pack(sample, false)?.len()
             };

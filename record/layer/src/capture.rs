@@ -15,6 +15,7 @@ use clrewind_format::api::Func::*;
 use clrewind_format::{Blob, BufferId, Capture, Command, CommandId, Op, Region, Rows};
 use clrewind_wire::{Counter, Message};
 use opencl_sys as cl;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -42,14 +43,9 @@ pub enum Purpose {
 pub enum Place {
     /// In the program's memory. Of an invalidated mapping they are not `wanted`. Unless the
     /// budget lets them be kept, they are only hashed.
-    Host {
-        pointer: Ptr,
-        rows: Rows,
-        wanted: bool,
-        keep: bool,
-        mapped: bool,
-    },
-    Staging(Vec<u8>),
+    Host { pointer: Ptr, rows: Rows, wanted: bool, keep: bool, mapped: bool },
+    /// In the layer's own, which has no value until then.
+    Staging(Box<[MaybeUninit<u8>]>),
 }
 
 struct Pending {
@@ -85,7 +81,9 @@ impl Place {
             Place::Host { wanted: false, .. } => return,
             Place::Host { pointer, rows, keep: false, .. } => Blob::digest(&pointer.rows(*rows)),
             Place::Host { pointer, rows, .. } => recorder.store(&pointer.rows(*rows)),
-            Place::Staging(bytes) => recorder.store(bytes),
+            Place::Staging(bytes) => {
+                recorder.store(Ptr(address(&**bytes)).bytes(bytes.len() as u64))
+            }
         };
         recorder.send(&Message::Capture(Capture { data: Some(data), ..capture.clone() }));
     }
@@ -281,7 +279,7 @@ fn enqueue_read(
     call: &Call,
     memory: &Memory,
     region: &Region,
-    target: &mut [u8],
+    target: &mut [MaybeUninit<u8>],
     waits: &[u64],
 ) -> Option<u64> {
     let (driver, queue, handle) =
@@ -353,7 +351,7 @@ pub fn snapshot(
     }
     // Only a kernel can read a pipe, so what one holds is always rebuilt by a replay.
     let rows = region.rows(&memory.described).filter(|_| memory.described.packet_bytes == 0)?;
-    let mut bytes = vec![0; rows.bytes() as usize];
+    let mut bytes = Box::new_uninit_slice(rows.bytes() as usize);
     let event = enqueue_read(call, memory, &region, &mut bytes, waits)?;
     let command = if let Purpose::Before(command) | Purpose::Data(command) = purpose {
         command

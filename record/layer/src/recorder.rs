@@ -30,6 +30,8 @@ pub struct State {
     pub read_budget: Budget<{ 64 << 20 }>,
     /// The tables that hold a platform's extension functions.
     pub extensions: FxHashMap<(Driver, u64), Driver>,
+    /// As they were when a stack last had a frame outside those known.
+    pub modules: std::sync::Arc<[crate::modules::Module]>,
     pub stacks: FxHashMap<Vec<u64>, u64>,
     unrecorded: FxHashSet<String>,
 }

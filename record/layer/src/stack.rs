@@ -72,7 +72,10 @@ fn intern(recorder: &Recorder, frames: &[Frame]) -> StackId {
     if let Some(&id) = recorder.state().stacks.get(&addresses) {
         return StackId(id);
     }
-    let modules = modules();
+    let known = recorder.state().modules.clone();
+    let is_known = addresses.iter().all(|ip| known.iter().any(|module| module.span.contains(ip)));
+    let modules = if is_known { known } else { modules().into() };
+    recorder.state().modules = modules.clone();
     let is_plumbing = |module: &Module| {
         let name = module.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         module.is_own() || name.starts_with(b"libOpenCL")

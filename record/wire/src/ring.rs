@@ -21,7 +21,7 @@ const PACKET_HEADER: usize = 16;
 const CLAIM_BYTES: usize = 512 << 10;
 
 /// While the recorder keeps up, only about this much of the ring is used, which stays in the cache.
-const WARM_BYTES: usize = 4 << 20;
+const WARM_BYTES: usize = 2 << 20;
 
 const FILLER: u64 = 0;
 const MESSAGE: u64 = 1;
