@@ -294,7 +294,7 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
     let log = |log: &Value| {
         let (size, first) = (plain(&log["items"]).replace(',', "x"), plain(&log["first_item"]));
         format!(
-            "dispatch {}, the {size} work-items from {first}: {}",
+            "dispatch {}, the group of {size} from work-item {first}: {}",
             log["dispatch"],
             plain(&log["outcome"])
         )

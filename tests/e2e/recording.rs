@@ -171,16 +171,16 @@ fn no_file_is_lost_to_a_recording() {
 
 #[test]
 fn a_call_that_is_not_captured_is_named() {
-    let scratch = Scratch::new();
+    let scratch = Scratch::on(&intel());
     let script = "import ctypes, pyopencl as cl
-queue = cl.CommandQueue(cl.create_some_context(False))
-native = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
-ctypes.CDLL('libOpenCL.so.1').clEnqueueNativeKernel(ctypes.c_void_p(queue.int_ptr), native, None, ctypes.c_size_t(0), 0, None, None, 0, None, None)
-queue.finish()";
+context = cl.create_some_context(False)
+program = cl.Program(context, 'kernel void k(global int *p) { *p = 1; }')
+kernel, heap = program.build(cache_dir=False).k, ctypes.c_int()
+ctypes.CDLL('libOpenCL.so.1').clSetKernelArgSVMPointer(ctypes.c_void_p(kernel.int_ptr), 0, ctypes.byref(heap))";
     scratch.record(&[PYTHON, "-c", script]).exits(0).says("not captured");
     assert_eq!(
         scratch.offline("info", &["--json"]).json()["unrecorded"],
-        json!(["clEnqueueNativeKernel"])
+        json!(["clSetKernelArgSVMPointer with memory that OpenCL did not allocate"])
     );
 }
 

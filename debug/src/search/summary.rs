@@ -105,7 +105,7 @@ impl Summary {
         }
         text.extend(
             hits.first_nan
-                .map(|item| format!("NaN: in {} work-items, first in {}\n", hits.nans, name(item))),
+                .map(|item| format!("NaN: in {} of them, first in {}\n", hits.nans, name(item))),
         );
         text.extend((hits.unavailable > 0).then(|| {
             format!(

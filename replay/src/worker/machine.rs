@@ -411,6 +411,10 @@ impl<'a> Machine<'a> {
         let mut options = build.options.to_vec();
         let program = match &build.code {
             Code::Link(_) => return Ok(place.context.link(&devices, &options, &inputs)?),
+            // These need no build. A program that asked for one and was refused is refused again.
+            Code::BuiltIn(names) if self.history.notes.has_failed(build.id) => {
+                place.context.built_in(&devices, names)?
+            }
             Code::BuiltIn(names) => return Ok(place.context.built_in(&devices, names)?),
             Code::Il(il) => place.context.il(&trace.read(il)?)?,
             Code::Source(source) => {
