@@ -179,8 +179,8 @@ impl Console<'_> {
         let (text, condition) = Some(split_at_word(text, "if"))
             .filter(|own| own.1.is_some())
             .unwrap_or(split_at_word(text, "where"));
-        let (text, place) = split_at_word(text, "at");
-        let (condition, later_place) = condition.map(|own| split_at_word(own, "at")).unzip();
+        let (text, place) = split_place(text);
+        let (condition, later_place) = condition.map(split_place).unzip();
         let here = self.here()?;
         let is_line = |text: &str| {
             text.rsplit(':').next().is_some_and(|line| line.parse::<u32>().is_ok())
@@ -230,4 +230,17 @@ impl Console<'_> {
         );
         Ok(Answer { value: Some(Shown::Record(summary.fields)), ..answer })
     }
+}
+
+/// Splits off a closing `at PLACE`. Followed by an operator or by nothing, `at` is a variable.
+fn split_place(text: &str) -> (&str, Option<&str>) {
+    let is_place = |after: &str| {
+        after.trim_start_matches(['.', '/']).starts_with(|c: char| c.is_alphanumeric() || c == '_')
+    };
+    text.rmatch_indices("at ")
+        .map(|(at, word)| (&text[..at], text[at + word.len()..].trim()))
+        .find(|(before, after)| {
+            (before.is_empty() || before.ends_with([' ', '\t'])) && is_place(after)
+        })
+        .map_or((text, None), |(before, after)| (before.trim(), Some(after)))
 }
