@@ -425,8 +425,8 @@ fn breakpoints_and_edits_keep_to_their_own_program() {
     for (name, sign) in [("a.cl", '+'), ("b.cl", '*')] {
         std::fs::write(scratch.path(name), text(sign)).unwrap();
     }
-    let launch = format!("{PYTHON} {}", own("tests/programs/launch.py"));
-    scratch.record(&["sh", "-c", &format!("{launch} a.cl; {launch} b.cl")]).exits(0);
+    let both = r#""$0" "$1" a.cl; "$0" "$1" b.cl"#;
+    scratch.record(&["sh", "-c", both, PYTHON, &own("tests/programs/launch.py")]).exits(0);
     let replies = scratch
         .debug_on_device(&[], &["break 6", "dispatch 1", "continue", "dispatch 0", "continue"]);
     assert_eq!(
@@ -441,5 +441,17 @@ fn breakpoints_and_edits_keep_to_their_own_program() {
     assert_eq!(
         (&report["dispatches"], &report["mismatches"][0]["dispatch"]),
         (&json!(1), &json!(1))
+    );
+}
+
+#[test]
+fn find_tells_a_variable_named_at_from_a_place() {
+    let source = "// range: 4 / 4\n// arg: blank(16)\n__kernel void test(__global int *out)\n{\n\
+        int at = get_global_id(0);\nout[at] = 1;\n}\n";
+    let commands = ["find at > 2 at 6", "print at", "find 1 == at", "print at", "find max at at 6"];
+    let replies = crate::reporting::launched(source).debug_on_device(&[], &commands);
+    assert_eq!(
+        [&replies[1]["value"], &replies[3]["value"], &replies[4]["value"]["max"]],
+        [&json!(3), &json!(1), &json!(3)]
     );
 }

@@ -308,7 +308,6 @@ fn a_crash_is_put_down_to_the_kernels_own_fault() {
     let scratch = Scratch::new();
     scratch.record(&[&scratch.compile("tests/programs/trouble.c"), "segfault"]);
     scratch.run("extract", &["-o", "small"]).exits(0).says("the kernel has a fault of its own");
-    let unread =
-        format!("{CLREWIND} check '{TRACE}' --brief --json | true; exit ${{PIPESTATUS[0]}}");
-    Done::of(&mut scratch.command(&["bash", "-c", &unread])).exits(1);
+    let unread = r#""$0" check "$1" --brief --json | true; exit ${PIPESTATUS[0]}"#;
+    Done::of(&mut scratch.command(&["bash", "-c", unread, CLREWIND, TRACE])).exits(1);
 }

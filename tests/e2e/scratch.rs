@@ -26,11 +26,16 @@ pub fn own(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
-/// A file of what `scripts/test` installs from outside Debian.
-pub fn extra(path: &str) -> String {
+/// A place in the tests' folder in the user's cache.
+fn cached(path: &str) -> String {
     let cache = std::env::var("XDG_CACHE_HOME")
         .unwrap_or_else(|_| std::env::var("HOME").unwrap() + "/.cache");
-    let path = format!("{cache}/clrewind-tests/{path}");
+    format!("{cache}/clrewind-tests/{path}")
+}
+
+/// A file of what `scripts/test` installs from outside Debian.
+pub fn extra(path: &str) -> String {
+    let path = cached(path);
     assert!(Path::new(&path).exists(), "{path} is missing: run scripts/test");
     path
 }
@@ -138,9 +143,8 @@ impl Scratch {
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.folder.path()).stdin(Stdio::null());
-        command
-            .env("OCL_ICD_VENDORS", &self.driver)
-            .env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"));
+        // Not in the checkout, whose path may have a space: PoCL then can't compile with headers.
+        command.env("OCL_ICD_VENDORS", &self.driver).env("POCL_CACHE_DIR", cached("pocl-cache"));
         command.env("XDG_CACHE_HOME", self.path("cache")).env("XDG_STATE_HOME", self.path("state"));
         command.envs(self.variables.clone());
         command

@@ -111,13 +111,14 @@ fn all_of_piglits_programs() {
 #[ignore = "takes minutes; scripts/sweep runs it"]
 fn every_kernel_of_real_programs() {
     let scripts = ["opencv_filters", "pyopencl_algorithms", "gpyfft_fft"]
-        .map(|name| format!("{PYTHON} {}", own(&format!("tests/workloads/{name}.py"))));
+        .map(|name| format!("{PYTHON} workloads/{name}.py"));
     let routines = "xaxpy xdot xnrm2 xscal xamax xgemv xger xtrmv xomatcopy xgemm"
         .split(' ')
         .map(|name| format!("clblast_test_{name} -q"));
     let mut unsound = BTreeMap::new();
     for line in scripts.into_iter().chain([FFMPEG.into(), HASHCAT.into()]).chain(routines) {
         let scratch = Scratch::new();
+        std::os::unix::fs::symlink(own("tests/workloads"), scratch.path("workloads")).unwrap();
         scratch.record(&Vec::from_iter(line.split_whitespace()));
         let outcomes = log_every_kernel(&scratch);
         println!(
