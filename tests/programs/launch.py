@@ -44,3 +44,5 @@ for _ in range(int(*said("launches") or [1])):
     program.test(queue, *sizes, *arguments)
 for buffer, array in buffers:
     cl.enqueue_copy(queue, array, buffer)
+# PoCL crashes if the process exits while it still compiles a kernel.
+queue.finish()
