@@ -1,6 +1,7 @@
 //! Builds the layer, so that the `clrewind` binary can carry it.
 
 use std::env::{var, var_os};
+use std::hash::{DefaultHasher, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -30,9 +31,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if !status.success() {
         return Err("the layer did not build".into());
     }
-    println!(
-        "cargo::rustc-env=CLREWIND_LAYER={}",
-        folder.join(target).join("layer/libclrewind_layer.so").display()
-    );
+    let (layer, mut hasher) =
+        (folder.join(target).join("layer/libclrewind_layer.so"), DefaultHasher::new());
+    hasher.write(&std::fs::read(&layer)?);
+    println!("cargo::rustc-env=CLREWIND_LAYER={}", layer.display());
+    println!("cargo::rustc-env=CLREWIND_LAYER_HASH={:016x}", hasher.finish());
     Ok(())
 }

@@ -91,6 +91,8 @@ impl Assembler {
     /// Takes what waits in `ring` now, and returns the number of bytes.
     pub fn drain(&mut self, ring: &mut Consumer) -> Result<u64> {
         let (process, backlog) = (ring.process(), ring.backlog());
+        // While packing keeps up, it takes one core, and leaves that to any thread of the driver's that waits.
+        let at_once = if backlog < BATCH_BYTES { 1 } else { usize::MAX };
         for _ in 0..backlog.div_ceil(BATCH_BYTES) {
             ring.consume(BATCH_BYTES, |packets| {
                 // Chunks are packed together, but reach the file before any event that names them.
@@ -107,7 +109,10 @@ impl Assembler {
                         )))?,
                     }
                 }
-                self.writer.store_chunks(chunks)?;
+                for some in chunks.chunks(at_once) {
+                    std::thread::yield_now();
+                    self.writer.store_chunks(some.iter().copied())?;
+                }
                 held.into_iter()
                     .try_for_each(|(thread, message)| self.take((process, thread), message))
             })?;

@@ -1,7 +1,7 @@
 //! The environment that the program runs in, and the note that describes it.
 
 use crate::{Caches, Options, Settings, unix};
-use clrewind_format::{ChunkHash, EnvVar, Run, affects_drivers};
+use clrewind_format::{EnvVar, Run, affects_drivers};
 use clrewind_wire::SESSION_VARIABLE;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -18,12 +18,13 @@ const SWITCHES: [(&str, &str, &str); 2] =
 /// Writes the layer to a file named by its hash. It must be a real file, since a child that
 /// closes its descriptors could not load it from memory.
 fn install_layer(cache: &Path) -> io::Result<PathBuf> {
-    let folder = cache.join(format!("{:032x}", ChunkHash::of(LAYER).0));
+    let folder = cache.join(env!("CLREWIND_LAYER_HASH"));
     let path = folder.join("libclrewind_layer.so");
-    if !std::fs::read(&path).is_ok_and(|bytes| bytes == LAYER) {
+    if !path.metadata().is_ok_and(|file| file.len() == LAYER.len() as u64) {
         std::fs::create_dir_all(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(LAYER)?;
+        file.as_file().sync_data()?;
         file.persist(&path)?;
     }
     Ok(path)

@@ -7,6 +7,7 @@ use crate::{Counter, Message, Session};
 use clrewind_format::ChunkHash;
 use clrewind_format::words::{DecodeError, Decoder, Encoder, Words};
 use memmap2::{Advice, MmapRaw};
+use rustc_hash::FxHashSet;
 use std::fs::File;
 use std::io;
 use std::sync::atomic::AtomicU64;
@@ -22,6 +23,9 @@ const CLAIM_BYTES: usize = 512 << 10;
 
 /// While the recorder keeps up, only about this much of the ring is used, which stays in the cache.
 const WARM_BYTES: usize = 2 << 20;
+
+const REMEMBERED_CHUNKS: usize = 1 << 14;
+const START_BYTES: usize = 128;
 
 const FILLER: u64 = 0;
 const MESSAGE: u64 = 1;
@@ -78,6 +82,9 @@ pub struct Producer {
     limit: u64,
     claimed: usize,
     encoder: Encoder,
+    /// The hashes of the chunks that were sent lately, and of their starts.
+    sent: FxHashSet<ChunkHash>,
+    starts: FxHashSet<ChunkHash>,
 }
 
 impl Producer {
@@ -91,7 +98,8 @@ impl Producer {
         ring.process().store(std::process::id().into(), Release);
         std::fs::rename(&path, path.with_extension("ring"))?;
         session.next(Counter::ReadyRing);
-        Ok(Producer { ring, head: 0, limit: 0, claimed: 0, encoder: Encoder::default() })
+        let (encoder, sent, starts) = Default::default();
+        Ok(Producer { ring, head: 0, limit: 0, claimed: 0, encoder, sent, starts })
     }
 
     #[cold]
@@ -191,9 +199,24 @@ impl Producer {
         Ok(())
     }
 
-    /// Sends a chunk of data. The copy is what is hashed: it is in the cache, and unlike the
-    /// program's memory it can't change.
+    /// The hash of `chunk`, if it was sent before. Only one that starts like an earlier one is hashed for that.
+    fn recall(&mut self, chunk: &[u8]) -> Option<ChunkHash> {
+        if self.sent.len() >= REMEMBERED_CHUNKS {
+            self.sent.clear();
+            self.starts.clear();
+        }
+        let is_new = self.starts.insert(ChunkHash::of(&chunk[..chunk.len().min(START_BYTES)]));
+        (!is_new).then(|| ChunkHash::of(chunk)).filter(|hash| self.sent.contains(hash))
+    }
+
+    /// Sends a chunk of data, unless the trace has it. The copy is what is hashed: it is in the cache, and unlike
+    /// the program's memory it can't change.
     pub fn send_chunk(&mut self, session: &Session, chunk: &[u8]) -> io::Result<ChunkHash> {
+        // A flight recorder drops chunks as it goes.
+        let is_lasting = session.settings().keep_last.is_none();
+        if is_lasting && let Some(hash) = self.recall(chunk) {
+            return Ok(hash);
+        }
         let (payload, head) = self.reserve(session, CHUNK, 0, 16 + chunk.len())?;
         // SAFETY: the payload is the producer's own until it is published.
         let (name, copy) = unsafe { &mut *payload }.split_at_mut(16);
@@ -201,6 +224,7 @@ impl Producer {
         let hash = ChunkHash::of(copy);
         name.copy_from_slice(&hash.0.to_ne_bytes());
         self.publish(head);
+        self.sent.extend(is_lasting.then_some(hash));
         Ok(hash)
     }
 }

@@ -1,6 +1,7 @@
 //! The ring, with both ends in one process.
 #![allow(clippy::unwrap_used)]
 
+use clrewind_format::ChunkHash;
 use clrewind_wire::{Consumer, Packet, Producer, Session, Settings};
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ fn packets_arrive_whole_and_in_order_at_any_pace() {
         let mut producer = Producer::create(&session).unwrap();
         let mut consumer = Consumer::accept(&session).unwrap().remove(0);
         let sizes = Vec::from_iter((0..4000).map(|at| random.usize(1..256 << (at % 11))));
-        let chunk = |at: usize| vec![at as u8; sizes[at]];
+        let chunk = |at: usize| [&at.to_le_bytes(), &vec![at as u8; sizes[at]][..]].concat();
         let mut intact = Vec::new();
         std::thread::scope(|scope| {
             let sender = scope.spawn(|| {
@@ -37,5 +38,27 @@ fn packets_arrive_whole_and_in_order_at_any_pace() {
             (sizes.len(), None),
             "seed {seed}"
         );
+    }
+}
+
+#[test]
+fn a_chunk_is_sent_once_unless_the_trace_may_drop_it() {
+    for (keep_last, expected) in [(None, vec![1, 2]), (Some(1 << 20), vec![1, 2, 1, 2])] {
+        let folder = tempfile::tempdir().unwrap();
+        let session =
+            Session::create(folder.path(), &Settings { keep_last, ..Settings::default() }).unwrap();
+        let mut producer = Producer::create(&session).unwrap();
+        for last in [1, 2, 1, 2] {
+            let chunk = [&[0; 999][..], &[last]].concat();
+            assert_eq!(producer.send_chunk(&session, &chunk).unwrap(), ChunkHash::of(&chunk));
+        }
+        let mut arrived = Vec::new();
+        Consumer::accept(&session).unwrap()[0].consume(1 << 20, |packets| {
+            for packet in packets {
+                let Ok(Packet::Chunk(_, bytes)) = packet else { panic!("no chunk") };
+                arrived.push(bytes[999]);
+            }
+        });
+        assert_eq!(arrived, expected);
     }
 }
