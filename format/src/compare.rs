@@ -26,6 +26,20 @@ pub struct Tolerance {
     pub is_exact: bool,
 }
 
+/// How what kernels printed on two sides differs, in words. Work-items print their lines in any order.
+/// Texts that may have been cut short are not compared.
+pub fn other_lines(texts: [&str; 2]) -> Option<String> {
+    let [a, b] = texts.map(|text| {
+        let mut lines = Vec::from_iter(text.lines());
+        lines.sort_unstable();
+        lines.into_iter().map(Some).chain([None])
+    });
+    let is_whole = texts.iter().all(|text| text.len() < crate::limits::PRINTED_BYTES);
+    let (a, b) = a.zip(b).find(|(a, b)| is_whole && a != b)?;
+    let [a, b] = [a, b].map(|line| line.map_or("nothing".into(), |line| format!("`{line}`")));
+    Some(format!("differs, first in {a} against {b}"))
+}
+
 /// One number in an element.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(missing_docs)]

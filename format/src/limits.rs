@@ -6,6 +6,8 @@ use crate::{Error, Result};
 pub const BUFFER_BYTES: u64 = 256 << 30;
 /// The bytes of one program with its headers, or of its build log.
 pub const PROGRAM_BYTES: u64 = 1 << 30;
+/// What kernels print is compared only if it is shorter than this.
+pub const PRINTED_BYTES: usize = 1 << 20;
 /// The files of one program.
 pub const FILES: u64 = 4096;
 /// The separate rows of one transfer.

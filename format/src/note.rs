@@ -31,6 +31,8 @@ enums! {
         11 => Leak(leak: Leak),
         /// This command was written before its call returned, and the call then failed.
         12 => Rejected(command: CommandId),
+        /// The next piece of what kernels printed.
+        13 => Printed(text: Blob),
     }
 
     /// How the program ended.
@@ -111,7 +113,7 @@ impl Note {
     /// The data that it refers to.
     pub fn blobs(&self) -> Vec<&Blob> {
         match self {
-            Note::Built { log, .. } => vec![log],
+            Note::Built { log: text, .. } | Note::Printed(text) => vec![text],
             Note::Build(build) => match &build.code {
                 Code::Source(source) => source.files.iter().map(|file| &file.text).collect(),
                 Code::Binary(binaries) => binaries.iter().collect(),

@@ -356,6 +356,11 @@ impl Image {
 }
 
 impl Memory {
+    /// Whether it is a block of system SVM, which the program neither makes nor frees through OpenCL.
+    pub fn is_lent(&self) -> bool {
+        self.address != 0 && self.flags & opencl_sys::CL_MEM_USE_HOST_PTR != 0
+    }
+
     /// All of it.
     pub fn whole(&self) -> Region {
         match &self.image {

@@ -30,6 +30,8 @@ pub struct Assembler {
     lifetimes: Lifetimes,
     /// By process and thread, the innermost last: a callback can call from inside a call.
     open: FxHashMap<(u32, u32), Vec<Open>>,
+    /// What kernels have printed since the last flush.
+    printed: Vec<u8>,
     calls: u64,
     dispatches: u64,
     /// The offset of the current segment; none while the next has been asked for.
@@ -38,7 +40,7 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(writer: Writer, settings: Settings, sealed: Box<dyn FnMut(u64, Seal)>) -> Assembler {
-        let (path, symbols, lifetimes, open, calls, dispatches) = Default::default();
+        let (path, symbols, lifetimes, open, printed, calls, dispatches) = Default::default();
         Assembler {
             writer,
             settings,
@@ -47,6 +49,7 @@ impl Assembler {
             symbols,
             lifetimes,
             open,
+            printed,
             calls,
             dispatches,
             segment_start: Some(0),
@@ -59,7 +62,8 @@ impl Assembler {
         let (Some(size), Some(start)) = (self.settings.keep_last, self.segment_start) else {
             return Ok(false);
         };
-        if self.writer.waiting_bytes() > size / 8 {
+        if self.writer.waiting_bytes() + self.printed.len() as u64 > size / 8 {
+            self.store_printed()?;
             self.writer.flush()?;
         }
         let is_full = self.writer.length() - start > size / 4;
@@ -70,6 +74,7 @@ impl Assembler {
     /// Replaces the file by one without the segment before the one that ends now.
     fn begin_segment(&mut self) -> Result<()> {
         let (None, Some(path)) = (self.segment_start, self.path.clone()) else { return Ok(()) };
+        self.store_printed()?;
         self.writer.flush()?;
         let folder =
             path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -167,14 +172,20 @@ impl Assembler {
             }
             Message::Segment => self.begin_segment()?,
             Message::Object(object) => {
-                if let Object::Memory(Memory { id, address: 1.., .. }) = object {
-                    self.lifetimes.allocations.insert(id);
+                if let Object::Memory(memory @ Memory { address: 1.., .. }) = object {
+                    self.lifetimes.allocations.insert(memory.id, !memory.is_lent());
                 }
                 self.writer.push(&object)?;
             }
             Message::Capture(capture) => self.writer.push(&capture)?,
             Message::Completion(completion) => self.writer.push(&completion)?,
             Message::Note(note) => self.note(note)?,
+            Message::Printed(text) => {
+                self.printed.extend_from_slice(&text);
+                if self.printed.len() as u64 >= BATCH_BYTES {
+                    self.store_printed()?;
+                }
+            }
             Message::Stack { id, frames } => {
                 let frames = frames.iter().flat_map(|frame| self.symbols.resolve(frame)).collect();
                 self.note(Note::Stack(Stack { id, frames }))?;
@@ -249,7 +260,16 @@ impl Assembler {
         self.flush()
     }
 
+    fn store_printed(&mut self) -> Result<()> {
+        if self.printed.is_empty() {
+            return Ok(());
+        }
+        let text = self.writer.store(&std::mem::take(&mut self.printed))?;
+        self.note(Note::Printed(text))
+    }
+
     pub fn flush(&mut self) -> Result<()> {
+        self.store_printed()?;
         self.open.retain(|_, calls| !calls.is_empty());
         self.writer
             .set_in_flight(self.open.values().flatten().map(|open| open.call.clone()).collect());

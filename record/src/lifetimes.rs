@@ -2,15 +2,15 @@
 
 use clrewind_format::api::Class;
 use clrewind_format::{BufferId, Call, Leak, Object, StackId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Lifetimes {
     /// The references to each, and where it was made.
     held: FxHashMap<(Class, u64), (i64, StackId)>,
-    /// SVM and USM, which have no references.
-    pub allocations: FxHashSet<BufferId>,
+    /// SVM and USM, which have no references, and whether the program must free each.
+    pub allocations: FxHashMap<BufferId, bool>,
 }
 
 impl Lifetimes {
@@ -28,7 +28,7 @@ impl Lifetimes {
         match object {
             Object::Memory(memory) => {
                 self.held.contains_key(&(Class::Memory, memory.id.0))
-                    || self.allocations.contains(&memory.id)
+                    || self.allocations.contains_key(&memory.id)
             }
             Object::Kernel(kernel) => self.held.contains_key(&(Class::Kernel, kernel.id.0)),
             _ => true,
@@ -40,10 +40,8 @@ impl Lifetimes {
         self.held.iter().for_each(|((class, _), (_, stack))| {
             *counts.entry((class.name(), *stack)).or_default() += 1
         });
-        counts.extend(
-            (!self.allocations.is_empty())
-                .then_some((("allocation", StackId(0)), self.allocations.len() as u64)),
-        );
+        let owed = self.allocations.values().filter(|&&is_owed| is_owed).count() as u64;
+        counts.extend((owed > 0).then_some((("allocation", StackId(0)), owed)));
         counts
             .into_iter()
             .map(|((class, stack), count)| Leak { class: class.into(), count, stack })

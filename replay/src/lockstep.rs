@@ -57,7 +57,7 @@ pub struct Turn {
     pub dispatch: Option<u64>,
     /// Why it has no results.
     pub trouble: Option<Trouble>,
-    /// What it printed, with its lines sorted.
+    /// What it printed.
     pub printed: String,
     /// Its time on the device's clock.
     pub seconds: f64,

@@ -75,7 +75,7 @@ pub fn exit_now() -> ! {
 /// What the worker's kernels have printed since the last call. Its standard output is a file that
 /// is open for reading and appending.
 pub fn printed() -> String {
-    const MOST_BYTES: u64 = 1 << 20;
+    const MOST_BYTES: u64 = clrewind_format::limits::PRINTED_BYTES as u64;
     #[allow(unsafe_code)]
     // SAFETY: a null stream means all of them.
     unsafe {

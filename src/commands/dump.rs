@@ -8,7 +8,7 @@ use crate::pixels::{Element, Grid};
 use anyhow::{Context, Result, bail};
 use clrewind_format::history::History;
 use clrewind_format::log::{Role, Table};
-use clrewind_format::{Dispatch, Kernel, Memory};
+use clrewind_format::{Blob, Dispatch, Kernel, Memory};
 use indicatif::HumanBytes;
 use std::cell::LazyCell;
 use std::io::Write;
@@ -21,11 +21,14 @@ pub struct Options {
     #[command(flatten)]
     which: Which,
     /// The kernel's argument, by name or counted from 0
-    #[arg(long, value_name = "NAME|INDEX", required_unless_present = "program_text")]
+    #[arg(long, value_name = "NAME|INDEX", required_unless_present_any = ["program_text", "printed"])]
     arg: Option<String>,
     /// The text of the kernel's program in place of an argument, to edit for --source
     #[arg(long, conflicts_with_all = ["arg", "before", "element", "width", "json"])]
     program_text: bool,
+    /// What all kernels printed in the recording, in place of an argument
+    #[arg(long, conflicts_with_all = ["arg", "program_text", "dispatch", "kernel", "before", "element", "width", "json"])]
+    printed: bool,
     /// As it was before the dispatch, not after
     #[arg(long)]
     before: bool,
@@ -102,37 +105,44 @@ fn grid<'a>(
     Ok(Grid { bytes, element, shape, order: None })
 }
 
-fn write_text(history: &History, kernel: &Kernel, file: Option<NewFile>) -> Result<u8> {
+fn program_text(history: &History, kernel: &Kernel) -> Result<Blob> {
     let sources = history.notes.sources(history.build(kernel.build)?).unwrap_or_default();
-    let text = match &sources[..] {
-        [(_, only)] => {
-            history.trace.read(&only.files.first().context("the program has no text")?.text)?
-        }
+    match &sources[..] {
+        [(_, only)] => Ok(only.files.first().context("the program has no text")?.text.clone()),
         [] => bail!("the trace has no source of kernel `{}`", kernel.name),
         _ => bail!(
             "its program is linked from several\nhelp: `clrewind export` joins them in kernel.cl"
         ),
-    };
-    let Some(mut file) = file else {
-        let mut out = crate::output::Out::listing();
-        return Ok(out
-            .text(&String::from_utf8_lossy(&text))
-            .and_then(|()| out.flush())
-            .map(|()| 0)?);
-    };
-    file.file.write_all(&text)?;
-    file.keep().map(|()| 0)
+    }
+}
+
+fn write_text(history: &History, pieces: &[Blob], mut file: Option<NewFile>) -> Result<u8> {
+    let mut out = crate::output::Out::listing();
+    for piece in pieces {
+        let text = history.trace.read(piece)?;
+        match &mut file {
+            Some(file) => file.file.write_all(&text)?,
+            None => out.text(&String::from_utf8_lossy(&text))?,
+        }
+    }
+    out.flush()?;
+    file.map_or(Ok(()), NewFile::keep).map(|()| 0)
 }
 
 pub fn run(options: Options) -> Result<u8> {
     let opened = Opened::new(&options.trace)?;
     let history = opened.history()?;
-    let state = opened::choose(&history, &history.survey()?, &options.which)?;
-    let (dispatch, kernel) = (opened::dispatch(&history, state.id)?, history.kernel(state.kernel)?);
     let file = (options.output.as_os_str() != "-")
         .then(|| NewFile::new(&options.output, options.force))
         .transpose()?;
-    let Some(arg) = &options.arg else { return write_text(&history, kernel, file) };
+    if options.printed {
+        return write_text(&history, &history.notes.printed, file);
+    }
+    let state = opened::choose(&history, &history.survey()?, &options.which)?;
+    let (dispatch, kernel) = (opened::dispatch(&history, state.id)?, history.kernel(state.kernel)?);
+    let Some(arg) = &options.arg else {
+        return write_text(&history, &[program_text(&history, kernel)?], file);
+    };
     let table = LazyCell::new(|| table_of(&history, &dispatch));
     let names: Vec<String> = match (arg.parse::<usize>(), &kernel.params[..]) {
         (Err(_), []) if table.is_some() => {

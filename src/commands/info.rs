@@ -67,6 +67,7 @@ fn reveals(trace: &Trace, notes: &Notes) -> Value {
         "source": some(files.len(), format!("{} with build options and logs, {}", count(files.len() as u64, "file"), HumanBytes(files.iter().map(|own| own.text.size()).sum()))),
         "binaries": some(binaries as usize, format!("the compiled code and names of {}", count(binaries, "program"))),
         "data": some(trace.count::<Command>().1 as usize + trace.count::<Capture>().0 as usize, "kernels' arguments, and the contents of buffers and images".into()),
+        "output": some(notes.printed.len(), "what kernels printed".into()),
         "paths": paths.first().map(|first| format!("{}, such as {first}", paths.len())),
         "command_line": some(notes.run.command.len(), "the program and its arguments".into()),
         "stacks": some(notes.stacks.len(), format!("{} with the host's functions, files and lines", notes.stacks.len())),
@@ -139,7 +140,8 @@ pub fn describe(trace: &Trace) -> Result<Value> {
         "programs": notes.builds.values().map(|build| describe_build(trace, &notes, build)).collect::<Vec<_>>(),
         "logs": logs::all_in(trace).iter().rev().map(log).collect::<Vec<_>>(),
         "reveals": reveals(trace, &notes),
-    "unrecorded": notes.unrecorded,
+    "printed_bytes": notes.printed_bytes(),
+        "unrecorded": notes.unrecorded,
         "problems": notes.losses.iter().cloned().chain(gaps).collect::<Vec<_>>(),
         "bytes": trace.size(),
         "space": trace.usage(),
@@ -232,6 +234,10 @@ fn print(out: &mut Out, opened: &Opened, info: &Value) -> std::io::Result<()> {
             .chain(failed)
             .collect(),
     )?;
+    let printed = Some(number("printed_bytes")).filter(|&bytes| bytes > 0).map(|bytes| {
+        format!("{} by kernels: {}", HumanBytes(bytes), opened.command("dump", "--printed -o -"))
+    });
+    section("Printed", Vec::from_iter(printed))?;
     section("Holds only", info["extent"].as_str().map(str::to_owned).into_iter().collect())?;
     let leak = |leak: &Value| {
         let place =

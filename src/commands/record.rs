@@ -61,6 +61,9 @@ pub struct Options {
     /// Keep only the latest work, in a trace of at most about this size, such as 500M
     #[arg(long, value_name = "SIZE", value_parser = size, conflicts_with_all = ["dispatches", "kernel"])]
     keep_last: Option<u64>,
+    /// In system SVM, also capture the heap blocks that pointers lead to, though a stale one brings other data along
+    #[arg(long)]
+    follow_pointers: bool,
     /// Replace the trace if it exists
     #[arg(long)]
     force: bool,
@@ -110,6 +113,7 @@ pub fn run(mut options: Options) -> Result<u8> {
     let settings = Settings {
         snapshots,
         sync: options.sync,
+        follows_pointers: options.follow_pointers,
         first,
         last,
         kernels: options.kernel,

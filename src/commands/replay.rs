@@ -2,10 +2,12 @@
 
 use crate::cli::{Edited, Where};
 use crate::opened::{self, Opened};
-use crate::output::{Meter, Out, count};
+use crate::output::{Meter, Out, count, tell};
 use crate::{FAILED, FOUND};
 use anyhow::Result;
-use clrewind_format::compare::Tolerance;
+use clrewind_format::Exit;
+use clrewind_format::compare::{Tolerance, other_lines};
+use clrewind_format::limits::PRINTED_BYTES;
 use clrewind_replay::{Outcomes, Replayer};
 use std::path::PathBuf;
 
@@ -56,6 +58,18 @@ pub fn run(options: Options) -> Result<u8> {
     };
     meter.clear();
     let report = report?;
+    let recorded = history.notes.printed_text(&opened.trace, PRINTED_BYTES)?;
+    let is_comparable = is_whole
+        && edit.is_empty()
+        && history.notes.run.extent.is_empty()
+        && history.notes.exit == Some(Exit::Code(0))
+        && report.skipped.is_empty()
+        && !recorded.is_empty();
+    if let Some(how) = other_lines([&recorded, &report.printf]).filter(|_| is_comparable) {
+        tell(format_args!(
+            "clrewind: between the recording and this replay, what the kernels print {how}"
+        ));
+    }
     if options.json {
         out.json(&report)?;
     } else {

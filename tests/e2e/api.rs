@@ -2,6 +2,7 @@
 
 use crate::scratch::*;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 /// Records one part of `features.c`, and asserts that all of it is captured and replays the same.
 #[track_caller]
@@ -73,6 +74,47 @@ fn pipes_and_kernels_that_enqueue_kernels() {
             .run("extract", &["--dispatch", dispatch, "-o", "part.cltrace", "--force"])
             .exits(0)
             .says("A replay gives the results");
+    }
+}
+
+#[test]
+fn system_svm_is_captured_block_by_block() {
+    for driver in [POCL, &intel()] {
+        let scratch = Scratch::on(driver);
+        let program = [&scratch.compile("tests/programs/features.c"), "system_svm"];
+        scratch.record(&program).exits(0).says("--follow-pointers");
+        scratch.run("replay", &[]).says("not replayed").says("0 mismatches");
+        scratch.run("log", &["--dispatch", "2"]).exits(0).says("identical");
+
+        scratch.record_unnoticed(&["--follow-pointers"], &program);
+        assert_all_identical(&scratch, driver);
+        scratch.run("dump", &["--dispatch", "0", "--arg", "0", "-o", "block"]).exits(0);
+        assert_eq!(scratch.path("block").metadata().unwrap().len(), 2048 + 8);
+        let replies = scratch
+            .debug_on_device(&["--dispatch", "3", "--item", "7"], &["continue", "print sum"]);
+        assert_eq!(
+            (&replies[1]["value"], &replies[1]["outcome"]),
+            (&json!(209), &json!("identical"))
+        );
+        scratch.run("check", &[]).exits(0);
+        assert!(!scratch.offline("info", &[]).out.contains("allocation"));
+    }
+}
+
+#[test]
+fn what_kernels_print_is_stored_and_what_the_host_prints_is_not() {
+    for driver in [POCL, &intel(), RUSTICL] {
+        let scratch = Scratch::on(driver);
+        let sorted = |done: Done| BTreeSet::from_iter(done.exits(0).out.lines().map(str::to_owned));
+        let mut shown =
+            sorted(scratch.record(&[&scratch.compile("tests/programs/features.c"), "talk"]));
+        assert!(
+            shown.remove("from the host") && shown.contains("item 1 of 2"),
+            "{driver}: {shown:?}"
+        );
+        assert_eq!(sorted(scratch.offline("dump", &["--printed", "-o", "-"])), shown, "{driver}");
+        assert_eq!(scratch.offline("info", &["--json"]).json()["printed_bytes"], 24);
+        assert_eq!(scratch.run("replay", &[]).exits(0).says("item 0 of 2").err, "");
     }
 }
 

@@ -99,6 +99,22 @@ fn a_crash_a_failed_build_and_other_output_are_differences() {
 }
 
 #[test]
+fn two_recordings_differ_in_what_their_kernels_print() {
+    let mut scratch = Scratch::new();
+    let source = "// range: 1 / 1\n// arg: float32('nan')\nkernel void test(float v) { printf(\"%d\\n\", v != v); }";
+    std::fs::write(scratch.path("k.cl"), source).unwrap();
+    let launch = [PYTHON, &own("tests/programs/launch.py"), "k.cl"];
+    scratch.record(&launch).exits(0);
+    scratch.run("replay", &["--device", BAD]).says("first in `1` against `0`");
+    scratch.variables.push((FLAG.0, FLAG.1.into()));
+    scratch.clrewind(&[&["record", "-o", "b", "--"], &launch[..]].concat()).exits(0);
+    has(
+        &scratch.offline("diff", &["b", "--json"]).exits(1).json()["first"],
+        json!({"kind": "printf"}),
+    );
+}
+
+#[test]
 fn two_recordings_tell_what_differs_first_with_no_driver() {
     let mut scratch = recorded(&["clean"]);
     let program = scratch.path("drivers").to_str().unwrap().to_owned();

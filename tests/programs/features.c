@@ -74,6 +74,51 @@ static void run_add(cl_program program)
     print_checksum(fetch(rt.queue, buffer));
 }
 
+/* Small and large blocks, one that takes a freed one's place, and a pointer from one to another. */
+static void *lend(void *unused)
+{
+    cl_kernel behind = make_kernel(&rt, "behind"), walk = make_kernel(&rt, "walk");
+    cl_mem out = upload(rt.context);
+    for (size_t times = 2; times < 3000; times *= 5) {
+        cl_int *block = calloc(times, BYTES), *inside = block + (times - 1) * N;
+        struct Node { struct Node *next; cl_int *value; } *node = calloc(1, sizeof *node);
+        node->value = inside;
+        memcpy(inside, ramp, BYTES);
+        CHECK(clSetKernelArgSVMPointer(behind, 0, inside));
+        CHECK(clSetKernelArgSVMPointer(walk, 0, node));
+        CHECK(clSetKernelArg(walk, 1, sizeof out, &out));
+        for (int round = 0; round < 2; round++) {
+            inside[7] += 100;
+            launch(rt.queue, behind, N);
+            launch(rt.queue, walk, N);
+            print_checksum(fetch(rt.queue, out));
+        }
+        free(block);
+        free(node);
+    }
+    return unused;
+}
+
+static void system_svm(void)
+{
+    pthread_t thread;
+    lend(NULL);
+    pthread_create(&thread, NULL, lend, NULL);
+    pthread_join(thread, NULL);
+}
+
+static void talk(void)
+{
+    Runtime own = runtime_open("__kernel void talk(int n) { printf(\"item %d of %d\\n\", (int)get_global_id(0), n); }");
+    cl_kernel kernel = make_kernel(&own, "talk");
+    cl_int n = 2;
+    puts("from the host");
+    fflush(stdout);
+    CHECK(clSetKernelArg(kernel, 0, sizeof n, &n));
+    launch(own.queue, kernel, 2);
+    CHECK(clFinish(own.queue));
+}
+
 static void svm(void)
 {
     struct Node { struct Node *next; cl_int *value; } *nodes = clSVMAlloc(rt.context, 0, 2 * sizeof *nodes, 0);
@@ -472,7 +517,7 @@ int main(int argc, char **argv)
     static const struct { const char *name; void (*run)(void); } parts[] = {
         PART(svm), PART(usm), PART(commands), PART(linked), PART(binary), PART(cached_binary), PART(spirv), PART(threads),
         PART(children), PART(plain), PART(everywhere), PART(opengl), PART(images), PART(compiler_crash), PART(mistakes),
-        PART(overtaking), PART(native), PART(pipes), PART(nested),
+        PART(overtaking), PART(native), PART(pipes), PART(nested), PART(system_svm), PART(talk),
     };
     for (int i = 0; i < N; i++)
         ramp[i] = i;

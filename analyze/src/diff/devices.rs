@@ -2,6 +2,7 @@
 
 use super::{Diff, Difference, Report};
 use crate::Result;
+use clrewind_format::compare::other_lines;
 use clrewind_format::{BuildId, DispatchId};
 use clrewind_instrument::Differing;
 use clrewind_replay::{Agreement, DeviceChoice, Fitness, Lockstep, Replayer, Turn};
@@ -63,11 +64,8 @@ pub(crate) fn judge(
             .first()
             .map(|found| new("result", found.to_string()).in_elements(found))
             .or_else(|| {
-                let lines = |own: &'_ Turn| {
-                    Vec::from_iter(own.printed.lines().map(str::to_owned).chain([String::new()]))
-                };
-                let (x, y) = lines(a).into_iter().zip(lines(b)).find(|(x, y)| x != y)?;
-                Some(new("printf", format!("its output differs, first in `{x}` against `{y}`")))
+                let how = other_lines([&a.printed, &b.printed])?;
+                Some(new("printf", format!("its output {how}")))
             }),
     })
 }

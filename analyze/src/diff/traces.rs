@@ -432,10 +432,16 @@ pub fn between_traces(histories: [&History; 2], tolerance: Tolerance) -> Result<
     });
     let [failed, other] =
         histories.map(|own| own.notes.built.values().filter(|built| built.0 != 0).count());
+    let [x, y] = histories.map(|own| own.notes.printed_text(own.trace, limits::PRINTED_BYTES));
+    // An extract has none of it.
+    let printed = Some([x?, y?]).filter(|both| both.iter().all(|own| !own.is_empty()));
     let ending = [
         (failed != other)
             .then(|| ("build", format!("{failed} builds fail in A, and {other} in B"))),
         (a != b).then(|| ("ending", format!("A {a}, and B {b}"))),
+        printed
+            .and_then(|[a, b]| compare::other_lines([&a, &b]))
+            .map(|how| ("printf", format!("what the kernels print {how}"))),
         (pairs.is_empty() && all.iter().any(|own| !own.is_empty()))
             .then(|| ("input", "they have no dispatch in common".into())),
     ];

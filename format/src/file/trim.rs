@@ -29,8 +29,9 @@ impl Writer {
         let last = &frames
             [frames.iter().rposition(|frame| frame.kind == FrameKind::SEGMENT).unwrap_or(0)..];
         let mut writer = Writer::with_id(file, from.id())?;
-        for note in from.events::<Note>() {
-            let note = note?;
+        let mut notes: Vec<Note> = from.events_in(&frames[..frames.len() - last.len()])?;
+        notes.retain(|note| !matches!(note, Note::Printed(_)));
+        for note in notes.into_iter().chain(from.events_in(last)?) {
             note.blobs().into_iter().try_for_each(|blob| writer.copy(from, blob))?;
             writer.push(&note)?;
         }

@@ -32,6 +32,8 @@ pub struct Notes {
     pub leaks: Vec<Leak>,
     /// Commands that never reached a queue.
     pub rejected: BTreeSet<CommandId>,
+    /// What kernels printed, in pieces.
+    pub printed: Vec<Blob>,
 }
 
 impl Notes {
@@ -64,11 +66,29 @@ impl Notes {
                 }
                 Ok(Note::Leak(leak)) => notes.leaks.push(leak),
                 Ok(Note::Rejected(command)) => _ = notes.rejected.insert(command),
+                Ok(Note::Printed(text)) => notes.printed.push(text),
                 Err(error @ Error::Damaged(_)) => notes.losses.push(error.to_string()),
                 Err(error) => return Err(error),
             }
         }
         Ok(notes)
+    }
+
+    /// The number of bytes that kernels printed.
+    pub fn printed_bytes(&self) -> u64 {
+        self.printed.iter().map(Blob::size).fold(0, u64::saturating_add)
+    }
+
+    /// What kernels printed, or its first `most` bytes.
+    pub fn printed_text(&self, trace: &Trace, most: usize) -> Result<String> {
+        let mut text = Vec::new();
+        for piece in &self.printed {
+            if text.len() >= most {
+                break;
+            }
+            text.extend_from_slice(&trace.read(piece)?);
+        }
+        Ok(String::from_utf8_lossy(&text[..most.min(text.len())]).into_owned())
     }
 
     /// Whether the compiler refused a build, or never came back from it.

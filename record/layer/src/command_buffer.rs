@@ -13,6 +13,7 @@ pub struct CommandBuffer {
     steps: Vec<Step>,
 }
 
+#[derive(Clone)]
 enum Step {
     Transfer(Box<transfer::Transfer>),
     /// With the handle that the program can change it by.
@@ -140,20 +141,19 @@ pub fn update(call: &Call) {
 }
 
 pub fn enqueue(call: &mut Call) {
-    let mut work = Work::default();
-    {
+    let steps = {
         let state = call.recorder.state();
         let Some(buffer) = state.command_buffers.get(&call.arg("commands")) else { return };
         call.queue_handle =
             Ptr(call.arg("queues")).words(call.arg("num_queues")).next().unwrap_or(buffer.queue);
         call.queue = QueueId(state.id(Class::Queue, call.queue_handle));
-        for step in &buffer.steps {
-            match step {
-                Step::Launch(bound, _) => {
-                    work.add_dispatch(call, &state, &bound.kernel, bound.range)
-                }
-                Step::Transfer(transfer) => work.add_transfer(transfer),
-            }
+        buffer.steps.clone()
+    };
+    let mut work = Work::default();
+    for step in steps {
+        match step {
+            Step::Launch(bound, _) => work.add_bound(call, bound),
+            Step::Transfer(transfer) => work.add_transfer(&transfer),
         }
     }
     work.ops.push(Op::Marker);

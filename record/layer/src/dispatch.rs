@@ -7,7 +7,7 @@ use crate::intercept::{Call, Plan};
 use crate::memory::Memory;
 use crate::recorder::{Recorder, State};
 use crate::transfer::Transfer;
-use crate::{program, seed};
+use crate::{lent, program, seed};
 use clrewind_format::api::Func;
 use clrewind_format::*;
 use clrewind_wire::{Message, Snapshots};
@@ -35,6 +35,7 @@ fn range(call: &Call, at: usize) -> NdRange {
 }
 
 /// A kernel with its arguments and range fixed, for later.
+#[derive(Clone)]
 pub struct Bound {
     pub kernel: program::Kernel,
     pub range: NdRange,
@@ -71,7 +72,12 @@ impl Work {
         self.ops.push(transfer.op.clone());
     }
 
-    pub fn add_dispatch(
+    pub fn add_bound(&mut self, call: &Call, Bound { kernel, range }: Bound) {
+        let kernel = if kernel.borrows() { lent::resolve(call, kernel) } else { kernel };
+        self.add_dispatch(call, &call.recorder.state(), &kernel, range);
+    }
+
+    fn add_dispatch(
         &mut self,
         call: &Call,
         state: &State,
@@ -82,7 +88,8 @@ impl Work {
             let (id, memory) = match arg {
                 Arg::Memory(id) => (id, state.memories.get(*handle)),
                 Arg::Pointer { memory, .. } => {
-                    (memory, state.memories.allocations.get(handle).copied())
+                    let lent = kernel.lent.iter().find(|own| own.handle == *handle);
+                    (memory, lent.or(state.memories.allocations.get(handle)).copied())
                 }
                 _ => return arg.clone(),
             };
@@ -102,11 +109,11 @@ impl Work {
             indirect: Vec::new(),
         };
         // CPU drivers follow pointers whether they were declared or not, so every allocation counts.
-        if !state.memories.allocations.is_empty()
+        if !(state.memories.allocations.is_empty() && kernel.lent.is_empty())
             && (kernel.is_indirect || kernel.may_hold_pointers())
         {
             let direct: Vec<_> = dispatch.memories().map(|known| known.1).collect();
-            for memory in state.memories.allocations.values().filter(|memory| {
+            for memory in state.memories.allocations.values().chain(&kernel.lent).filter(|memory| {
                 memory.context == kernel.context && !direct.contains(&memory.described.id)
             }) {
                 dispatch.indirect.push(memory.described.id);
@@ -128,11 +135,15 @@ pub struct Launch {
 }
 
 pub fn before(call: &mut Call) {
-    let mut work = Work::default();
-    {
-        let state = call.recorder.state();
-        let Some(kernel) = state.kernels.get(&call.args[1]) else { return };
+    let (mut work, state) = (Work::default(), call.recorder.state());
+    let Some(kernel) = state.kernels.get(&call.args[1]) else { return };
+    if kernel.borrows() {
+        let bound = Bound { kernel: kernel.clone(), range: range(call, 1) };
+        drop(state);
+        work.add_bound(call, bound);
+    } else {
         work.add_dispatch(call, &state, kernel, range(call, 1));
+        drop(state);
     }
     submit(call, work);
 }
@@ -230,7 +241,8 @@ fn choose_snapshots(call: &Call, memories: &[Memory]) -> (Vec<Memory>, Vec<Memor
             state.memories.root(memory).is_some_and(|root| {
                 root.stale
                     || (root.memory.described.flags & cl::CL_MEM_USE_HOST_PTR != 0
-                        && root.host.is_none())
+                        && root.host.is_none()
+                        && !root.is_shared)
             })
         }));
         if !state.snapshot_budget.allows(mode, cost(&mut inputs.iter())) {

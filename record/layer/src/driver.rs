@@ -64,6 +64,10 @@ impl Driver {
         Driver::new(TABLES[self.0].iter().map(|slot| slot.load(Acquire)))
     }
 
+    pub fn get(self, func: Func) -> u64 {
+        TABLES[self.0][func as usize].load(Acquire)
+    }
+
     pub fn set(self, func: Func, function: u64) {
         TABLES[self.0][func as usize].store(function, Release);
     }
@@ -71,7 +75,7 @@ impl Driver {
     /// Calls `func`, and returns what it left in the result register.
     #[inline]
     pub fn call(self, func: Func, args: &[u64]) -> u64 {
-        match TABLES[self.0][func as usize].load(Acquire) {
+        match self.get(func) {
             0 => opencl_sys::CL_INVALID_OPERATION as u64,
             function => {
                 let was_below = IS_BELOW.replace(true);

@@ -9,7 +9,7 @@
 use crate::driver::Driver;
 use crate::entry::recording_table;
 use crate::host::{Ptr, address, out};
-use crate::modules::modules;
+
 use crate::recorder::Recorder;
 use clrewind_format::Note;
 use clrewind_format::api::Func;
@@ -71,18 +71,7 @@ fn slots(table: Ptr, platform: u64) -> u64 {
 fn patch(table: Ptr, slots: u64) -> Option<()> {
     let mut patched = PATCHED.lock().ok().filter(|patched| !patched.contains(&table.0))?;
     patched.push(table.0);
-    let thunks = recording_table(&Vec::from_iter(table.words(slots)))?;
-    // SAFETY: this only lets the pages of the table be written.
-    let is_writable = unsafe {
-        let start = table.0 & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
-        let is_code = modules()
-            .iter()
-            .any(|module| module.span.start < table.0 + 8 * slots && start < module.span.end);
-        let access = libc::PROT_READ | libc::PROT_WRITE | if is_code { libc::PROT_EXEC } else { 0 };
-        libc::mprotect(start as *mut _, (table.0 + 8 * slots - start) as usize, access) == 0
-    };
-    is_writable
-        .then(|| thunks.into_iter().enumerate().for_each(|(slot, thunk)| table.set(slot, thunk)))
+    crate::modules::overwrite(table.0, &recording_table(&Vec::from_iter(table.words(slots)))?)
 }
 
 /// Patches the drivers, unless the loader that is calling will load the layer.

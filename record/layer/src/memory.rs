@@ -45,6 +45,8 @@ pub struct Memories {
     by_handle: FxHashMap<u64, Memory>,
     /// SVM and USM, by address.
     pub allocations: BTreeMap<u64, Memory>,
+    /// The blocks of system SVM that dispatches have used, by address. The program may have freed them.
+    pub lent: BTreeMap<u64, Memory>,
     roots: FxHashMap<BufferId, Root>,
     /// What is mapped, by handle and address, oldest first.
     pub mappings: FxHashMap<(u64, u64), Vec<crate::transfer::Mapping>>,
@@ -105,12 +107,18 @@ pub fn register(call: &Call, memory: Memory, fresh: impl FnOnce(&mut Root)) {
     root.family.insert(memory.handle, memory.described);
     root.segment = root.segment.filter(|_| call.is_recorded);
     match memory.copier {
+        Some(_) if memory.described.is_lent() => memories.lent.insert(memory.handle, memory),
         Some(_) => memories.allocations.insert(memory.handle, memory),
         None => memories.by_handle.insert(memory.handle, memory),
     };
 }
 
 impl Memory {
+    /// The addresses of an allocation.
+    pub fn span(&self) -> std::ops::Range<u64> {
+        self.handle..self.handle + self.described.size
+    }
+
     /// Where an `extent` of this object lies in host memory that has these pitches.
     pub fn host_rows(
         &self,

@@ -46,7 +46,27 @@ pub fn modules() -> Vec<Module> {
     modules
 }
 
+/// Stores `words` in a module's memory, which may be read-only.
+pub fn overwrite(at: u64, words: &[u64]) -> Option<()> {
+    let end = at + size_of_val(words) as u64;
+    // SAFETY: this only lets those pages be written.
+    let is_writable = unsafe {
+        let start = at & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
+        let is_code =
+            modules().iter().any(|module| module.span.start < end && start < module.span.end);
+        let access = libc::PROT_READ | libc::PROT_WRITE | if is_code { libc::PROT_EXEC } else { 0 };
+        libc::mprotect(start as *mut _, (end - start) as usize, access) == 0
+    };
+    is_writable
+        .then(|| words.iter().enumerate().for_each(|(index, &word)| Ptr(at).set(index, word)))
+}
+
 impl Module {
+    /// The name of its file.
+    pub fn name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
     /// Whether it is this library.
     pub fn is_own(&self) -> bool {
         self.span.contains(&(modules as *const () as u64))

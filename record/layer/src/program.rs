@@ -48,9 +48,19 @@ pub struct Kernel {
     pub args: Vec<(Arg, u64)>,
     /// Whether the program has said that it follows pointers in memory.
     pub is_indirect: bool,
+    /// Whether it has said that those may lead to system SVM.
+    pub wants_system: bool,
+
+    /// In the copy for one dispatch, the blocks of system SVM.
+    pub lent: Vec<crate::memory::Memory>,
 }
 
 impl Kernel {
+    /// Whether it uses system SVM.
+    pub fn borrows(&self) -> bool {
+        self.wants_system || self.args.iter().any(|arg| matches!(arg, (Arg::Unrecorded, 1..)))
+    }
+
     /// Whether its arguments could lead to pointers: false if all are numbers, or point to some.
     pub fn may_hold_pointers(&self) -> bool {
         let params = &self.described.params;
@@ -351,6 +361,11 @@ pub fn new_kernel(call: &Call, handle: u64) {
         .map(|program| (program.signatures.get(&name).cloned(), program.texts.clone()));
     let (params, texts) = known.unwrap_or_default();
     let params = params.unwrap_or_else(|| {
+        if texts.is_empty()
+            || texts.iter().any(|text| memchr::memmem::find(&text.bytes, b"printf").is_some())
+        {
+            crate::printed::listen(call.driver, handle);
+        }
         signature::from_driver(call.driver, handle, count)
             .or_else(|| signature::from_source(&texts, &name, count))
             .unwrap_or_default()
@@ -366,11 +381,9 @@ pub fn new_kernel(call: &Call, handle: u64) {
     let described =
         Arc::new(format::Kernel { id: KernelId(0), build, name, params: params.to_vec() });
     let context = recorder.state().programs.get(&program).map_or(0, |program| program.context);
-    announce(
-        call,
-        handle,
-        Kernel { described, context, args: vec![(Arg::Unrecorded, 0); count], is_indirect: false },
-    );
+    let (args, (is_indirect, wants_system, lent)) =
+        (vec![(Arg::Unrecorded, 0); count], Default::default());
+    announce(call, handle, Kernel { described, context, args, is_indirect, wants_system, lent });
 }
 
 pub fn clone_kernel(call: &Call, handle: u64) {

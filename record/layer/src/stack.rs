@@ -76,10 +76,7 @@ fn intern(recorder: &Recorder, frames: &[Frame]) -> StackId {
     let is_known = addresses.iter().all(|ip| known.iter().any(|module| module.span.contains(ip)));
     let modules = if is_known { known } else { modules().into() };
     recorder.state().modules = modules.clone();
-    let is_plumbing = |module: &Module| {
-        let name = module.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        module.is_own() || name.starts_with(b"libOpenCL")
-    };
+    let is_plumbing = |module: &Module| module.is_own() || module.name().starts_with(b"libOpenCL");
     let located = addresses
         .iter()
         .filter_map(|ip| Some((ip, modules.iter().find(|module| module.span.contains(ip))?)));

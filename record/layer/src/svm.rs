@@ -9,37 +9,43 @@ use clrewind_format::api::{Class, Func};
 use clrewind_format::{self as format, Arg, BufferId, CommandId, ContextId, Op};
 use clrewind_wire::Counter;
 use opencl_sys as cl;
+use std::ops::Range;
 
-pub fn allocate(call: &mut Call, address: u64) {
-    if address == 0 {
-        return;
-    }
-    let (session, context, flags) = (&call.recorder.session, call.args[0], call.arg("flags"));
-    let copier = match call.func {
-        Func::clSVMAlloc => Func::clEnqueueSVMMemcpy,
-        _ => crate::platform::look_up_too(call, context, Func::clEnqueueMemcpyINTEL),
-    };
+/// Takes in the allocation at `span`, which the function `copier` reads.
+pub fn adopt(call: &Call, context: u64, span: Range<u64>, flags: u64, copier: Func) -> Memory {
+    let session = &call.recorder.session;
     let id = BufferId(session.next(Counter::Object(Class::Memory)));
+    let last = CommandId(session.last(Counter::Object(Class::Event)));
     let described = format::Memory {
         id,
         context: ContextId(call.recorder.state().id(Class::Context, context)),
         flags,
-        size: call.arg("size"),
+        size: span.end - span.start,
         parent: BufferId(0),
         root: id,
         offset: 0,
         image: None,
         packet_bytes: 0,
-        address,
-        born: CommandId(session.last(Counter::Object(Class::Event))),
+        address: span.start,
+        born: if call.command.0 == 0 { last } else { call.command },
     };
     let is_shared = flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0
         || matches!(call.func, Func::clHostMemAllocINTEL | Func::clSharedMemAllocINTEL);
-    memory::register(
-        call,
-        Memory { handle: address, context, described, copier: Some((call.driver, copier)) },
-        |root| root.is_shared = is_shared,
-    );
+    let memory =
+        Memory { handle: span.start, context, described, copier: Some((call.driver, copier)) };
+    memory::register(call, memory, |root| root.is_shared = is_shared);
+    memory
+}
+
+pub fn allocate(call: &mut Call, address: u64) {
+    if address == 0 {
+        return;
+    }
+    let copier = match call.func {
+        Func::clSVMAlloc => Func::clEnqueueSVMMemcpy,
+        _ => crate::platform::look_up_too(call, call.args[0], Func::clEnqueueMemcpyINTEL),
+    };
+    adopt(call, call.args[0], address..address + call.arg("size"), call.arg("flags"), copier);
 }
 
 fn forget(call: &Call, address: u64) -> Option<(BufferId, bool)> {
@@ -72,7 +78,7 @@ pub fn enqueue_free(call: &mut Call) {
     call.emit(Op::Marker);
 }
 
-/// A pointer as an argument, with the handle of its allocation.
+/// A pointer as an argument, with the handle of its allocation. One to system SVM is only looked up at a dispatch.
 pub fn argument(call: &Call, address: u64) -> (Arg, u64) {
     let found = call.recorder.state().memories.allocation(address);
     match found {
@@ -80,11 +86,7 @@ pub fn argument(call: &Call, address: u64) -> (Arg, u64) {
             (Arg::Pointer { memory: memory.described.id, offset }, memory.handle)
         }
         None if address == 0 => (Arg::Local(8), 0),
-        None => {
-            call.recorder
-                .unrecorded("clSetKernelArgSVMPointer with memory that OpenCL did not allocate");
-            (Arg::Unrecorded, 0)
-        }
+        None => (Arg::Unrecorded, address),
     }
 }
 
@@ -95,12 +97,10 @@ pub fn set_argument(call: &Call) {
 
 pub fn set_exec_info(call: &Call) {
     let [kernel, name, size, value, ..] = call.args;
-    if name == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM)
-        && Ptr(value).get::<u32>(0) != Some(0)
-    {
-        call.recorder.unrecorded("clSetKernelExecInfo with memory that OpenCL did not allocate");
-    }
     if let Some(kernel) = call.recorder.state().kernels.get_mut(&kernel) {
+        if name == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM) {
+            kernel.wants_system = Ptr(value).get::<u32>(0) != Some(0);
+        }
         kernel.is_indirect |= Ptr(value).bytes(size).iter().any(|&byte| byte != 0);
     }
 }

@@ -82,6 +82,7 @@ impl Call {
 }
 
 /// An operation, and the memory that it works on.
+#[derive(Clone)]
 pub struct Transfer {
     pub op: Op,
     /// What is written, or else what is read.

@@ -45,6 +45,8 @@ enums! {
         10 => EnterArgument { start: u64, inputs: [u64; 3] },
         /// That call succeeds, and sets an object of a `class` or some bits. It is too short to time.
         11 => ArgumentSet { class: u64, value: u64 },
+        /// A driver writes this to standard output.
+        12 => Printed(text: Bytes),
     }
 }
 

@@ -25,6 +25,8 @@ structs! {
         pub snapshots: Snapshots,
         /// Whether each dispatch is on the disk before it starts.
         pub sync: bool,
+        /// Whether pointers inside system SVM are followed.
+        pub follows_pointers: bool,
         /// The first dispatch that is recorded.
         pub first: u64,
         /// The last dispatch that is recorded.

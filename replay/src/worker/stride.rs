@@ -58,10 +58,7 @@ fn run(player: &mut Player, command: &Command, turn: &mut Turn) -> Result<()> {
         Ok(seconds) => (seconds, None),
         Err(failure) => (0.0, Some(trouble(failure)?)),
     };
-    let printed = crate::unix::printed();
-    let mut lines: Vec<_> = printed.lines().collect();
-    lines.sort_unstable();
-    turn.printed = lines.join("\n");
+    turn.printed = crate::unix::printed();
     Ok(())
 }
 

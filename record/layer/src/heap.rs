@@ -1,0 +1,141 @@
+//! The blocks of the C library's `malloc`, as glibc lays them out.
+//!
+//! Each block follows a word with its size and three flags, so a heap can be walked from its start. Other
+//! threads change it meanwhile, so it is read through a file, where a lost page is an error and no signal.
+
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+const PREVIOUS_IN_USE: u64 = 1;
+const MAPPED: u64 = 2;
+const OF_A_THREAD: u64 = 4;
+const FLAGS: u64 = 7;
+
+/// A block's memory starts this far into it, and ends with the first word of the next.
+const HEADER: u64 = 16;
+const PAGE: u64 = 4096;
+/// The heap of a thread starts at a multiple of this, with less than a page of bookkeeping.
+const THREAD_HEAP: u64 = 64 << 20;
+
+pub struct Heap {
+    memory: BufReader<File>,
+    position: u64,
+    /// The mappings that can be written, with their names.
+    mappings: Vec<(Range<u64>, String)>,
+    /// For each heap, where its blocks start, as far as it has been walked.
+    walked: FxHashMap<u64, Vec<u64>>,
+}
+
+impl Heap {
+    pub fn open() -> Option<Heap> {
+        let mapping = |line: &str| {
+            let fields = Vec::from_iter(line.split_whitespace());
+            let (start, end) = fields.first()?.split_once('-')?;
+            let span = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+            fields
+                .get(1)?
+                .starts_with("rw")
+                .then(|| (span, fields.get(5).unwrap_or(&"").to_string()))
+        };
+        let maps = std::fs::read("/proc/self/maps").ok()?;
+        let mappings = String::from_utf8_lossy(&maps).lines().filter_map(mapping).collect();
+        Some(Heap {
+            memory: BufReader::new(File::open("/proc/self/mem").ok()?),
+            position: 0,
+            walked: FxHashMap::default(),
+            mappings,
+        })
+    }
+
+    fn mapping(&self, address: u64) -> Option<&(Range<u64>, String)> {
+        let at = self.mappings.partition_point(|mapping| mapping.0.end <= address);
+        self.mappings.get(at).filter(|mapping| mapping.0.contains(&address))
+    }
+
+    /// Whether a word could be a pointer to the program's data.
+    pub fn is_address(&self, word: u64) -> bool {
+        self.mapping(word).is_some()
+    }
+
+    /// The size and the flags of the block at `start`.
+    fn header(&mut self, start: u64) -> Option<(u64, u64)> {
+        let mut word = [0; 8];
+        let read = self.memory.seek_relative((start + 8).wrapping_sub(self.position) as i64);
+        let read = read.and_then(|()| self.memory.read_exact(&mut word));
+        self.position = if read.is_ok() {
+            start + HEADER
+        } else {
+            self.memory.seek(SeekFrom::Start(0)).ok()?
+        };
+        read.ok().map(|()| u64::from_ne_bytes(word)).map(|word| (word & !FLAGS, word & FLAGS))
+    }
+
+    /// The block in use at `address`, in the heap whose first block is at `first`.
+    fn walk(&mut self, first: u64, address: u64) -> Option<Range<u64>> {
+        let mut starts = self.walked.remove(&first).unwrap_or(vec![first]);
+        while let Some(&last) = starts.last().filter(|&&last| last + 8 <= address) {
+            let (size, flags) = self.header(last)?;
+            starts.push(
+                last.checked_add(size)
+                    .filter(|_| size >= HEADER && size % HEADER == 0 && flags & MAPPED == 0)?,
+            );
+        }
+        let after = starts.partition_point(|&start| start + 8 <= address);
+        let (start, next) = (starts[after.saturating_sub(1)], starts[after]);
+        self.walked.insert(first, starts);
+        (self.header(next)?.1 & PREVIOUS_IN_USE != 0).then(|| start + HEADER..next + 8)
+    }
+
+    /// The memory of the block in use that `address` lies in.
+    pub fn block_at(&mut self, address: u64) -> Option<Range<u64>> {
+        let (span, name) = self.mapping(address)?.clone();
+        let found = match name.as_str() {
+            "[heap]" => self.walk(self.mappings.iter().find(|own| own.1 == name)?.0.start, address),
+            "" => self.in_thread_heap(&span, address).or_else(|| self.mapped_alone(&span, address)),
+            _ => None,
+        };
+        found.filter(|block| block.contains(&address))
+    }
+
+    fn in_thread_heap(&mut self, span: &Range<u64>, address: u64) -> Option<Range<u64>> {
+        let base = Some(address & !(THREAD_HEAP - 1)).filter(|base| span.contains(base))?;
+        let mut starts = (base..base + PAGE).step_by(HEADER as usize);
+        let first = starts.find(|&start| {
+            self.header(start).is_some_and(|own| own.1 == PREVIOUS_IN_USE | OF_A_THREAD)
+        })?;
+        self.walk(first, address)
+    }
+
+    /// A large block has pages of its own. The system joins those of neighbours into one mapping.
+    fn mapped_alone(&mut self, span: &Range<u64>, address: u64) -> Option<Range<u64>> {
+        (span.start / PAGE..=address / PAGE).rev().map(|page| page * PAGE).find_map(|start| {
+            let (size, flags) = self.header(start)?;
+            let fits = size % PAGE == 0 && (address - start + 1..=span.end - start).contains(&size);
+            (flags == MAPPED && fits).then(|| start + HEADER..start + size)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_leads_to_its_own_block_and_no_further() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let blocks = Vec::from_iter((0..200).map(|at| vec![7u8; random.usize(1..16 << (at % 18))]));
+        let mut heap = Heap::open().unwrap();
+        for block in &blocks {
+            let (start, size) = (block.as_ptr() as u64, block.len() as u64);
+            let found = heap.block_at(start + random.u64(..size)).unwrap();
+            assert_eq!(found.start, start);
+            assert!(
+                (size..size + PAGE + HEADER).contains(&(found.end - start)),
+                "{size} bytes in {found:x?}"
+            );
+        }
+        assert_eq!(heap.block_at(&raw const random as u64), None);
+    }
+}
