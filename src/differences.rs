@@ -52,7 +52,7 @@ fn describe(difference: &Difference, level: Level, command: Option<String>) -> S
     let group =
         level
             .primary_title(title(difference))
-            .id(&difference.kind)
+            .id(difference.kind.to_string())
             .elements(source.map(|((file, line), text)| {
                 excerpt(file, line, text, &label, AnnotationKind::Primary)
             }))

@@ -63,7 +63,8 @@ impl Cell {
         match &self.result {
             Err(_) => "error".into(),
             Ok(Report { first: Some(first), .. }) => {
-                first.kind.clone() + &first.dispatch.map_or(String::new(), |id| format!(" @{id}"))
+                first.kind.to_string()
+                    + &first.dispatch.map_or(String::new(), |id| format!(" @{id}"))
             }
             Ok(report) if diff::status(report) == FAILED => "not run".into(),
             Ok(report) if !report.skipped.is_empty() => "same, in part".into(),

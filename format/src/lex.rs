@@ -268,6 +268,15 @@ pub fn arithmetic(name: &str) -> Option<Arithmetic> {
     Some(Arithmetic { kind, bytes, count })
 }
 
+/// Whether a word is one of the language's keywords or types.
+pub fn is_reserved(word: &str) -> bool {
+    const KEYWORDS: &str = "attribute bool break case const constant continue default define do elif else endif enum extern for \
+        generic global goto if ifdef ifndef include inline kernel local pipe pragma private read_only read_write restrict return \
+        sampler_t signed size_t sizeof static struct switch typedef undef union unsigned void volatile while write_only";
+    arithmetic(word).is_some()
+        || KEYWORDS.split_whitespace().any(|own| own == word.trim_matches('_'))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -16,6 +16,8 @@ pub mod words;
 #[cfg(feature = "file")]
 pub mod compare;
 #[cfg(feature = "file")]
+pub mod elements;
+#[cfg(feature = "file")]
 mod error;
 #[cfg(feature = "file")]
 pub mod file;

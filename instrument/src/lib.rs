@@ -8,7 +8,7 @@ mod ast;
 mod clang;
 pub mod control;
 mod edit;
-mod elements;
+
 pub mod flat;
 mod link;
 mod lower;
@@ -17,16 +17,18 @@ mod sources;
 mod statics;
 mod target;
 mod types;
+mod typist;
 mod unit;
 
 pub use ask::{ASK_KERNEL, Answers, ask_source};
 pub use clang::find_clang;
 pub use edit::Edit;
-pub use elements::{Differing, Elements, Typist, value_of};
+
 pub use probe::Probe;
 pub use sources::{Change, Sources};
 pub use statics::{STATICS_KERNEL, Statics};
 pub use target::Target;
+pub use typist::Typist;
 
 use clrewind_format::KernelId;
 use clrewind_format::history::History;

@@ -18,7 +18,7 @@ pub use check::{CheckPlan, Checked, Culprit, Fault, Footprint};
 pub use client::{WORKER_ARGUMENT, list_devices};
 pub use device::{DeviceChoice, DeviceListing, FoundDevice};
 pub use lockstep::{Fitness, Lack, Lockstep, Trouble, Turn};
-pub use protocol::{Activity, Focus, Mismatch, Outcomes, Progress, Report, Setup, Timing};
+pub use protocol::{Activity, Focus, Mishap, Mismatch, Outcomes, Progress, Report, Setup, Timing};
 pub use replayer::{Replayer, Settings};
 pub use skim::Agreement;
 pub use worker::serve;
@@ -68,4 +68,10 @@ pub enum Ending {
     /// It was stopped after this many seconds without progress.
     #[error("made no progress for {0} s")]
     Hang(u64),
+}
+
+impl Ending {
+    fn mishap(&self) -> Mishap {
+        if matches!(self, Ending::Hang(_)) { Mishap::Hang } else { Mishap::Crash }
+    }
 }

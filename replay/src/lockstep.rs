@@ -4,11 +4,11 @@
 //! same, compares, and goes on from the leader's results, while the leader runs the next stride.
 
 use crate::client::unexpected;
-use crate::protocol::{Activity, Reply, Request};
-use crate::{Ending, Error, Replayer, unix};
+use crate::protocol::{Activity, Mishap, Reply, Request};
+use crate::{Error, Replayer, unix};
 use clrewind_format::compare::{Noise, Tolerance};
+use clrewind_format::elements::Differing;
 use clrewind_format::history::{History, Survey};
-use clrewind_instrument::Differing;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -40,10 +40,10 @@ pub struct Fitness {
 /// Why a dispatch has no results on one side.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Trouble {
-    /// `build`, `error`, `crash` or `hang`; or `skipped`, which is no fault of the driver's.
-    pub kind: String,
-    /// The same for the same failure on any driver.
-    pub code: String,
+    /// What went wrong.
+    pub kind: Mishap,
+    /// The driver's error code, or 0.
+    pub code: i32,
     /// In words.
     pub message: String,
 }
@@ -101,8 +101,7 @@ fn crash(error: Error) -> Result<(usize, Trouble), Error> {
     else {
         return Err(error);
     };
-    let kind = if matches!(ending, Ending::Hang(_)) { "hang" } else { "crash" };
-    Ok((position, Trouble { kind: kind.into(), code: kind.into(), message: error.to_string() }))
+    Ok((position, Trouble { kind: ending.mishap(), code: 0, message: error.to_string() }))
 }
 
 fn turns(reply: Result<Reply, Error>) -> Result<Vec<Turn>, Error> {

@@ -5,7 +5,8 @@ use crate::device::{DeviceChoice, DeviceListing};
 use crate::lockstep::{Fitness, Stride, Turn};
 use crate::skim::Stretch;
 use clrewind_format::compare::{Noise, Tolerance};
-use clrewind_instrument::{Differing, Edit};
+use clrewind_format::elements::Differing;
+use clrewind_instrument::Edit;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -131,11 +132,42 @@ pub struct Outcomes {
     pub unchecked: u64,
 }
 
+/// What goes wrong when recorded work runs again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Mishap {
+    /// A result differs from the recorded one.
+    #[default]
+    Data,
+    /// Edited source gives another result.
+    Changed,
+    /// The driver refuses a program.
+    Build,
+    /// It refuses a command.
+    Error,
+    /// It ends the worker.
+    Crash,
+    /// It makes no progress.
+    Hang,
+    /// That part of the trace is damaged.
+    Damage,
+    /// It is not run, which is no fault of the driver's.
+    Skipped,
+}
+
+impl Mishap {
+    /// Whether the worker is gone after it.
+    pub fn is_fatal(self) -> bool {
+        matches!(self, Mishap::Crash | Mishap::Hang)
+    }
+}
+
 /// A replay that did not do what the recording did, or that crashed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Mismatch {
-    /// `data`, `build`, `error`, `crash` or `hang`; for edited source, `changed`.
-    pub kind: String,
+    /// What went wrong.
+    pub kind: Mishap,
     /// The dispatch: for data, the last that could have written it.
     pub dispatch: Option<u64>,
     /// That dispatch's kernel.

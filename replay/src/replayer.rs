@@ -333,7 +333,7 @@ fn describe_crash(
     };
     let as_recorded = dispatch.is_some() && survey.is_some_and(|survey| survey.failed == dispatch);
     Ok(Mismatch {
-        kind: if matches!(ending, Ending::Hang(_)) { "hang" } else { "crash" }.into(),
+        kind: ending.mishap(),
         dispatch: dispatch.map(|id| id.0),
         kernel,
         signal: if let Ending::Signal(name) = ending { Some(name.clone()) } else { None },

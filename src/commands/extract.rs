@@ -4,7 +4,7 @@ use crate::opened::{self, Opened};
 use crate::output::{Meter, NewFile, Out, quoted, tell};
 use crate::{cli, logs, report, trust};
 use anyhow::Result;
-use clrewind_analyze::report::{Bundle, Subject, Symptom};
+use clrewind_analyze::report::{Bundle, Sign, Subject};
 use clrewind_format::history::History;
 use clrewind_format::{Code, Op, commas};
 use clrewind_replay::Progress;
@@ -97,7 +97,7 @@ fn markdown(
                 .collect::<Result<_>>()?;
         }
     }
-    let kind = bundle.symptom.as_ref().map_or("", |own| &own.kind);
+
     let mut steps = format!("clrewind info {name}\n");
     if let Some(log) = logs::all_in(&written.trace).last() {
         let item = bundle
@@ -113,12 +113,12 @@ fn markdown(
             commas(log.range.used(&item))
         );
     }
-    steps += &match kind {
-        "difference" => format!(
+    steps += &match bundle.symptom.as_ref().map(|own| own.kind) {
+        Some(Sign::Difference) => format!(
             "clrewind diff {name} --device {}",
             if options.device.len() > 1 { "A --device B" } else { "B" }
         ),
-        _ if bundle.symptom.as_ref().is_some_and(Symptom::is_finding) => {
+        Some(Sign::Finding(_)) => {
             format!("clrewind check {name}")
         }
         _ => format!("clrewind replay {name}"),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clrewind_format::Exit;
 use clrewind_format::compare::{Tolerance, other_lines};
 use clrewind_format::limits::PRINTED_BYTES;
-use clrewind_replay::{Outcomes, Replayer};
+use clrewind_replay::{Mishap, Outcomes, Replayer};
 use std::path::PathBuf;
 
 /// The text lists this many mismatches.
@@ -75,7 +75,7 @@ pub fn run(options: Options) -> Result<u8> {
     } else {
         out.text(&report.printf)?;
         for mismatch in report.mismatches.iter().take(LISTED) {
-            let word = if mismatch.kind == "changed" { "changed" } else { "mismatch" };
+            let word = if mismatch.kind == Mishap::Changed { "changed" } else { "mismatch" };
             out.line(format_args!("{word}: {}", mismatch.message))?;
         }
         if report.mismatches.len() > LISTED {

@@ -185,7 +185,7 @@ impl Adapter<'_> {
         let (before, reply): (Location, _) =
             (self.console.session.location(), self.console.execute(line));
         match &reply.error {
-            Some(error) if error.starts_with("there is no command") => {
+            Some(error) if !Console::knows(line) => {
                 return self
                     .evaluate(&json!({ "expression": line }))
                     .map(|own| (own, None))

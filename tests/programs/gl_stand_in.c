@@ -1,12 +1,8 @@
 /* A stand-in for a driver with cl_khr_gl_sharing: a layer that wraps the real one. Its shared
  * objects are ordinary ones, into which "OpenGL" draws something new before each acquire. */
-#define CL_TARGET_OPENCL_VERSION 300
-#include <CL/cl_layer.h>
+#include "stand_in.h"
 
 enum { SIDE = 16, N = SIDE * SIDE };
-
-static const cl_icd_dispatch *below;
-static cl_icd_dispatch table;
 
 static cl_mem from_buffer(cl_context context, cl_mem_flags flags, cl_GLuint name, cl_int *status)
 {
@@ -42,22 +38,10 @@ static cl_int acquire(cl_command_queue queue, cl_uint count, const cl_mem *objec
     return release(queue, count, objects, waits, list, event);
 }
 
-cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_ret)
+static void fill(cl_icd_dispatch *table)
 {
-    if (name != CL_LAYER_API_VERSION)
-        return CL_INVALID_VALUE;
-    *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    return CL_SUCCESS;
-}
-
-cl_int clInitLayer(cl_uint slots, const cl_icd_dispatch *target, cl_uint *slots_ret, const cl_icd_dispatch **table_ret)
-{
-    below = target;
-    table.clCreateFromGLBuffer = from_buffer;
-    table.clCreateFromGLTexture = from_texture;
-    table.clEnqueueAcquireGLObjects = acquire;
-    table.clEnqueueReleaseGLObjects = release;
-    *slots_ret = sizeof table / sizeof(void *);
-    *table_ret = &table;
-    return CL_SUCCESS;
+    table->clCreateFromGLBuffer = from_buffer;
+    table->clCreateFromGLTexture = from_texture;
+    table->clEnqueueAcquireGLObjects = acquire;
+    table->clEnqueueReleaseGLObjects = release;
 }

@@ -5,15 +5,12 @@
  * - Arguments have at most 1,024 bytes, and one allocation at most 64 MiB.
  * - The host can't see buffers: a mapping is a copy.
  * - A watchdog loses the context if a wait takes over WATCHDOG seconds. */
-#define CL_TARGET_OPENCL_VERSION 300
-#include <CL/cl_layer.h>
+#include "stand_in.h"
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { HEAVY_BYTES = 8192, HEAVY_ITEMS = 32, ARGUMENT_BYTES = 1024, MOST_BYTES = 64 << 20, WATCHDOG = 20 };
 
-static const cl_icd_dispatch *below;
-static cl_icd_dispatch table;
 static int is_lost;
 
 static int is_heavy(cl_kernel kernel)
@@ -106,26 +103,14 @@ static cl_int finish(cl_command_queue queue)
     return is_lost ? CL_OUT_OF_RESOURCES : CL_SUCCESS;
 }
 
-cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_t *size_ret)
+static void fill(cl_icd_dispatch *table)
 {
-    if (name != CL_LAYER_API_VERSION)
-        return CL_INVALID_VALUE;
-    *(cl_layer_api_version *)value = CL_LAYER_API_VERSION_100;
-    return CL_SUCCESS;
-}
-
-cl_int clInitLayer(cl_uint slots, const cl_icd_dispatch *target, cl_uint *slots_ret, const cl_icd_dispatch **table_ret)
-{
-    below = target;
-    table.clGetDeviceInfo = device_info;
-    table.clGetKernelWorkGroupInfo = group_info;
-    table.clEnqueueNDRangeKernel = launch;
-    table.clSetKernelArg = set_argument;
-    table.clCreateBuffer = buffer;
-    table.clEnqueueMapBuffer = map;
-    table.clEnqueueUnmapMemObject = unmap;
-    table.clFinish = finish;
-    *slots_ret = sizeof table / sizeof(void *);
-    *table_ret = &table;
-    return CL_SUCCESS;
+    table->clGetDeviceInfo = device_info;
+    table->clGetKernelWorkGroupInfo = group_info;
+    table->clEnqueueNDRangeKernel = launch;
+    table->clSetKernelArg = set_argument;
+    table->clCreateBuffer = buffer;
+    table->clEnqueueMapBuffer = map;
+    table->clEnqueueUnmapMemObject = unmap;
+    table->clFinish = finish;
 }

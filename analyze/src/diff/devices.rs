@@ -1,11 +1,11 @@
 //! One trace on two devices.
 
-use super::{Diff, Difference, Report};
+use super::{Diff, Difference, Kind, Report};
 use crate::Result;
 use clrewind_format::compare::other_lines;
+use clrewind_format::elements::Differing;
 use clrewind_format::{BuildId, DispatchId};
-use clrewind_instrument::Differing;
-use clrewind_replay::{Agreement, DeviceChoice, Fitness, Lockstep, Replayer, Turn};
+use clrewind_replay::{Agreement, DeviceChoice, Fitness, Lockstep, Mishap, Replayer, Turn};
 use std::collections::BTreeMap;
 
 /// The differences of this many kernels are followed to their statement.
@@ -36,36 +36,40 @@ pub(crate) fn judge(
     devices: &[Fitness; 2],
     kernel: Option<&str>,
 ) -> Result<Option<Difference>, String> {
-    let new = |kind: &str, message| Difference::new(kind, (a.dispatch, kernel), message);
+    let new = |kind, message| Difference::new(kind, (a.dispatch, kernel), message);
     for (turn, device) in [a, b].into_iter().zip(devices) {
         let lack = device
             .lacks
             .iter()
             .find(|lack| turn.dispatch.is_some_and(|id| lack.dispatches.contains(&id)));
         match (&turn.trouble, lack) {
-            (Some(own), Some(lack)) if own.kind != "crash" && own.kind != "hang" => {
+            (Some(own), Some(lack)) if !own.kind.is_fatal() => {
                 return Err(format!("{} lacks {}", device.name, lack.what));
             }
-            (Some(own), _) if own.kind == "skipped" => return Err(own.message.clone()),
+            (Some(own), _) if own.kind == Mishap::Skipped => return Err(own.message.clone()),
             _ => {}
         }
     }
     Ok(match (&a.trouble, &b.trouble) {
-        (Some(x), Some(y)) if (&x.kind, &x.code) == (&y.kind, &y.code) => {
+        (Some(x), Some(y)) if (x.kind, x.code) == (y.kind, y.code) => {
             return Err(format!("it fails on both sides: {}", x.message));
         }
         (Some(x), Some(y)) => {
-            Some(new(&y.kind, format!("on A, {}; on B, {}", x.message, y.message)))
+            Some(new(Kind::Failure(y.kind), format!("on A, {}; on B, {}", x.message, y.message)))
         }
-        (Some(own), None) => Some(new(&own.kind, format!("only on A, {}", own.message))),
-        (None, Some(own)) => Some(new(&own.kind, format!("only on B, {}", own.message))),
+        (Some(own), None) => {
+            Some(new(Kind::Failure(own.kind), format!("only on A, {}", own.message)))
+        }
+        (None, Some(own)) => {
+            Some(new(Kind::Failure(own.kind), format!("only on B, {}", own.message)))
+        }
         _ => b
             .differing
             .first()
-            .map(|found| new("result", found.to_string()).in_elements(found))
+            .map(|found| new(Kind::Result, found.to_string()).in_elements(found))
             .or_else(|| {
                 let how = other_lines([&a.printed, &b.printed])?;
-                Some(new("printf", format!("its output {how}")))
+                Some(new(Kind::Printf, format!("its output {how}")))
             }),
     })
 }
@@ -128,11 +132,7 @@ impl Diff<'_> {
                 }
             };
             report.compared += 1;
-            if turns[0]
-                .trouble
-                .as_ref()
-                .is_some_and(|own| own.kind == "crash" || own.kind == "hang")
-            {
+            if turns[0].trouble.as_ref().is_some_and(|own| own.kind.is_fatal()) {
                 report.remarks.push(format!(
                     "nothing after dispatch {dispatch} is compared, since A gives it no results"
                 ));
@@ -149,7 +149,7 @@ impl Diff<'_> {
                 (Some(_), Some(first), _) => first.0.dispatches += 1,
                 (Some(own), first, _) => {
                     let elements =
-                        turns[1].differing.first().filter(|_| own.kind == "result").cloned();
+                        turns[1].differing.first().filter(|_| own.kind == Kind::Result).cloned();
                     *first = Some((
                         Difference { since_dispatch: last, ..own },
                         elements.zip(Some(turns[0].seconds.max(turns[1].seconds))),

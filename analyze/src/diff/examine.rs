@@ -1,12 +1,12 @@
 //! From an element that differs to the statement at which the two sides part.
 
-use super::{Diff, Difference};
+use super::{Diff, Difference, Kind};
 use crate::Result;
 use crate::lab::Live;
 use clrewind_debug::{LogSource, Nature, Parting, Sides};
+use clrewind_format::elements::Differing;
 use clrewind_format::log::{Hook, Outcome, Query};
 use clrewind_format::{DispatchId, Op, commas, volume};
-use clrewind_instrument::Differing;
 use clrewind_replay::{DeviceChoice, Replayer};
 
 /// A dispatch that is shorter than this is run again and again, to see whether it differs from itself.
@@ -25,8 +25,8 @@ impl Difference {
         self.notes.extend(notes);
     }
 
-    fn excuse(&mut self, kind: &str, reason: String) {
-        self.kind = kind.into();
+    fn excuse(&mut self, kind: Kind, reason: String) {
+        self.kind = kind;
         self.notes.push(reason);
     }
 }
@@ -73,7 +73,7 @@ impl Diff<'_> {
             lives.iter_mut().enumerate().filter(|_| seconds < SHORT_SECONDS || !is_deep)
         {
             if live.varies()? {
-                difference.excuse("nondeterministic", varies(side));
+                difference.excuse(Kind::Nondeterministic, varies(side));
                 return Ok(());
             }
         }
@@ -87,7 +87,7 @@ impl Diff<'_> {
         };
         if let Some(side) = store.outcomes.iter().position(|&own| own == Outcome::Nondeterministic)
         {
-            difference.excuse("nondeterministic", varies(side));
+            difference.excuse(Kind::Nondeterministic, varies(side));
             return Ok(());
         }
         let (item, line) = store.stack.first().map(|at| (at.item, at.line)).unwrap_or_default();
@@ -105,8 +105,8 @@ impl Diff<'_> {
             };
             let is_faithful = !parting.outcomes.contains(&Outcome::Mismatch);
             match parting.disagreement.as_ref().map(|own| own.nature) {
-                Some(Nature::Order) => difference.excuse("nondeterministic", "it depends on the order in which work-items get to an atomic function".into()),
-                Some(Nature::Garbage) if sparing == 0 => difference.excuse("unwritten", "it comes from memory that nothing wrote; `clrewind check` tells whether that is used".into()),
+                Some(Nature::Order) => difference.excuse(Kind::Nondeterministic, "it depends on the order in which work-items get to an atomic function".into()),
+                Some(Nature::Garbage) if sparing == 0 => difference.excuse(Kind::Unwritten, "it comes from memory that nothing wrote; `clrewind check` tells whether that is used".into()),
                 _ if parting.outcomes.contains(&Outcome::Fault) => difference.notes.push("the kernel goes outside an object, so any result is allowed; see `clrewind check`".into()),
                 _ if sparing > 0 => difference.notes.push(format!("the difference shows only {spared}, so its cause is this statement or one before it")),
                 _ if !is_faithful => difference.notes.push("logging changes one side's results, so the plain runs may part elsewhere".into()),
@@ -150,11 +150,12 @@ impl Diff<'_> {
             return Ok(None);
         };
         let (kind, message) = match parting.follows_noise {
-            true => {
-                ("rounding", "rounding changes a branch, and the results stay within the tolerance")
-            }
+            true => (
+                Kind::Rounding,
+                "rounding changes a branch, and the results stay within the tolerance",
+            ),
             false => (
-                "branch",
+                Kind::Branch,
                 "a work-item goes another way, though the results are within the tolerance",
             ),
         };

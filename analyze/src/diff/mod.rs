@@ -12,18 +12,47 @@ use crate::Lab;
 use clrewind_debug::{Location, Shown};
 use clrewind_format::DispatchId;
 use clrewind_format::compare::{Noise, Tolerance};
+use clrewind_format::elements::Differing;
 use clrewind_format::history::{History, Survey};
-use clrewind_instrument::Differing;
-use clrewind_replay::Fitness;
+use clrewind_replay::{Fitness, Mishap};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// What two sides differ in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    /// What a kernel leaves in memory.
+    #[default]
+    Result,
+    /// The way that a work-item goes, though the results are within the tolerance.
+    Branch,
+    /// What kernels print.
+    Printf,
+    /// Between recordings: what the host gives a kernel.
+    Input,
+    /// Between recordings: a program or its options.
+    Source,
+    /// Between recordings: how the host ends.
+    Ending,
+    /// Excused: results that differ from run to run.
+    Nondeterministic,
+    /// Excused: results that come from memory that nothing wrote.
+    Unwritten,
+    /// Excused: what follows from rounding.
+    Rounding,
+    /// One side fails, or the two fail in different ways.
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Failure(Mishap),
+}
 
 /// How two sides differ in one kernel, where they first do. What can't be known is none.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Difference {
-    /// `result`, `branch`, `printf`, `build`, `error`, `crash` or `hang`; between recordings also `input`,
-    /// `source` or `ending`. What is excused is `nondeterministic`, `unwritten` or `rounding`.
-    pub kind: String,
+    /// In what.
+    pub kind: Kind,
     /// The dispatch.
     pub dispatch: Option<u64>,
     /// Its kernel.
@@ -62,14 +91,14 @@ pub struct Difference {
 
 impl Difference {
     fn new(
-        kind: &str,
+        kind: Kind,
         (dispatch, kernel): (Option<u64>, Option<&str>),
         message: String,
     ) -> Difference {
         let (since_dispatch, kernel) =
             (dispatch.and_then(|id| id.checked_sub(1)), kernel.map(str::to_owned));
         Difference {
-            kind: kind.into(),
+            kind,
             dispatch,
             kernel,
             since_dispatch,
@@ -89,7 +118,7 @@ impl Difference {
     }
 
     fn is_excused(&self) -> bool {
-        ["nondeterministic", "unwritten", "rounding"].contains(&self.kind.as_str())
+        matches!(self.kind, Kind::Nondeterministic | Kind::Unwritten | Kind::Rounding)
     }
 }
 

@@ -1,12 +1,12 @@
 //! One device against the results that a trace holds.
 
-use super::{Diff, Difference, Report, recorded_device};
+use super::{Diff, Difference, Kind, Report, recorded_device};
 use crate::Result;
 use crate::lab::Live;
 use clrewind_format::DispatchId;
 use clrewind_format::compare::Tolerance;
-use clrewind_instrument::Differing;
-use clrewind_replay::{DeviceChoice, Fitness, Mismatch, Replayer};
+use clrewind_format::elements::Differing;
+use clrewind_replay::{DeviceChoice, Fitness, Mishap, Mismatch, Replayer};
 
 impl Diff<'_> {
     /// What only one device can tell: who stores the element, and where the trace has a log, more.
@@ -41,7 +41,7 @@ impl Diff<'_> {
             .lacks
             .iter()
             .find(|lack| dispatch.is_some_and(|id| lack.dispatches.contains(&id)));
-        if let Some(lack) = lack.filter(|_| kind == "build" || kind == "error") {
+        if let Some(lack) = lack.filter(|_| matches!(kind, Mishap::Build | Mishap::Error)) {
             report
                 .skipped
                 .entry(format!("{} lacks {}", fitness.name, lack.what))
@@ -59,12 +59,10 @@ impl Diff<'_> {
             return;
         }
         let is_noise = mismatch.may_be_noise && !report.tolerated.is_empty();
-        let kind = if is_noise {
-            "rounding"
-        } else if kind == "data" {
-            "result"
-        } else {
-            kind
+        let kind = match kind {
+            _ if is_noise => Kind::Rounding,
+            Mishap::Data => Kind::Result,
+            other => Kind::Failure(*other),
         };
         let mut difference = Difference::new(
             kind,
@@ -145,7 +143,7 @@ impl Diff<'_> {
                 let kernel = self.kernel(dispatch).map(|own| own.name.as_str());
                 if report.excused.iter().all(|own| own.kernel.as_deref() != kernel) {
                     report.add(Difference::new(
-                        "nondeterministic",
+                        Kind::Nondeterministic,
                         (Some(dispatch), kernel),
                         "its runs on B differ from each other".into(),
                     ));

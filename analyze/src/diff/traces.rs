@@ -3,7 +3,7 @@
 //! Their dispatches are aligned, and each pair is compared in its source, in what the host has given
 //! it since its buffers were last used, and in what the traces hold of its results.
 
-use super::{Difference, Report, recorded_device};
+use super::{Difference, Kind, Report, recorded_device};
 use crate::Result;
 use clrewind_format::compare::Tolerance;
 use clrewind_format::history::History;
@@ -178,7 +178,7 @@ impl Comparer<'_> {
             return Ok(None);
         };
         let ([old, new], mut found) =
-            (&change.texts, Difference::new("source", (None, None), String::new()));
+            (&change.texts, Difference::new(Kind::Source, (None, None), String::new()));
         found.message = match change.line {
             0 => format!("the build options differ: `{old}` against `{new}`"),
             _ => format!("the source differs: B has `{}`", new.trim()),
@@ -197,7 +197,7 @@ impl Comparer<'_> {
     }
 
     fn arguments(&self, [a, b]: [&Dispatch; 2]) -> Option<Difference> {
-        let new = |message| Difference::new("input", (None, None), message);
+        let new = |message| Difference::new(Kind::Input, (None, None), message);
         if a.range != b.range {
             let [a, b] = [a, b].map(|own| {
                 format!(
@@ -214,10 +214,9 @@ impl Comparer<'_> {
         let params = self.histories[0].kernel(a.kernel).map_or(&[][..], |own| &own.params);
         a.args.iter().zip(&b.args).enumerate().find_map(|(index, pair)| {
             let values = [(0, pair.0), (1, pair.1)].map(|(side, arg)| match arg {
-                Arg::Value(bytes) => clrewind_instrument::value_of(
-                    params.get(index).map_or("", |own| &own.type_name),
-                    bytes,
-                ),
+                Arg::Value(bytes) => {
+                    elements::value_of(params.get(index).map_or("", |own| &own.type_name), bytes)
+                }
                 Arg::Memory(id) | Arg::Pointer { memory: id, .. } => {
                     format!("{} bytes", self.histories[side].memory(*id).map_or(0, |own| own.size))
                         .into()
@@ -237,7 +236,7 @@ impl Comparer<'_> {
     /// Compares the pieces that both sides have. Tells also whether there were any.
     fn pieces(
         &mut self,
-        kind: &str,
+        kind: Kind,
         dispatch: &Dispatch,
         [ours, theirs]: [&[Piece]; 2],
     ) -> Result<(Option<Difference>, bool)> {
@@ -246,7 +245,7 @@ impl Comparer<'_> {
         // What the host gives must be the very same, unless it has made that from results.
         let tolerance = Tolerance {
             is_exact: self.tolerance.is_exact
-                || (kind == "input" && self.report.tolerated.is_empty()),
+                || (kind == Kind::Input && self.report.tolerated.is_empty()),
             ..self.tolerance
         };
         for a in ours {
@@ -282,7 +281,7 @@ impl Comparer<'_> {
             let [mut x, mut y] =
                 [history.trace.read(&a.data)?, self.histories[1].trace.read(&b.data)?];
             let start = history.locate(&a.region)?.1.span().start - memory.offset;
-            if kind == "result" {
+            if kind == Kind::Result {
                 forget_garbage(history, dispatch, &a.region, [&mut x, &mut y])?;
             }
             let (found, noise) = elements.compare((a.argument, start), [&x, &y], tolerance);
@@ -370,7 +369,7 @@ pub fn between_traces(histories: [&History; 2], tolerance: Tolerance) -> Result<
             comparer.source(kernels)?.or_else(|| comparer.arguments([own, &b.dispatch]));
         let mut is_confirmed = false;
         for (kind, pieces) in
-            [("input", [&a.given[..], &b.given]), ("result", [&a.results, &b.results])]
+            [(Kind::Input, [&a.given[..], &b.given]), (Kind::Result, [&a.results, &b.results])]
         {
             if found.is_none() {
                 (found, is_confirmed) = comparer.pieces(kind, own, pieces)?;
@@ -380,8 +379,8 @@ pub fn between_traces(histories: [&History; 2], tolerance: Tolerance) -> Result<
             let extra = [0, 1].into_iter().find_map(|side| {
                 Some((side, [a, b][side].follows.iter().find(|at| !paired[side].contains(at))?))
             });
-            if let Some((side, &at)) = extra.filter(|_| found.kind == "result") {
-                found.kind = "input".into();
+            if let Some((side, &at)) = extra.filter(|_| found.kind == Kind::Result) {
+                found.kind = Kind::Input;
                 found.notes.push(format!(
                     "only {} has dispatch {}, which writes one of its buffers",
                     ["A", "B"][side],
@@ -436,14 +435,18 @@ pub fn between_traces(histories: [&History; 2], tolerance: Tolerance) -> Result<
     // An extract has none of it.
     let printed = Some([x?, y?]).filter(|both| both.iter().all(|own| !own.is_empty()));
     let ending = [
-        (failed != other)
-            .then(|| ("build", format!("{failed} builds fail in A, and {other} in B"))),
-        (a != b).then(|| ("ending", format!("A {a}, and B {b}"))),
+        (failed != other).then(|| {
+            (
+                Kind::Failure(clrewind_replay::Mishap::Build),
+                format!("{failed} builds fail in A, and {other} in B"),
+            )
+        }),
+        (a != b).then(|| (Kind::Ending, format!("A {a}, and B {b}"))),
         printed
             .and_then(|[a, b]| compare::other_lines([&a, &b]))
-            .map(|how| ("printf", format!("what the kernels print {how}"))),
+            .map(|how| (Kind::Printf, format!("what the kernels print {how}"))),
         (pairs.is_empty() && all.iter().any(|own| !own.is_empty()))
-            .then(|| ("input", "they have no dispatch in common".into())),
+            .then(|| (Kind::Input, "they have no dispatch in common".into())),
     ];
     if let Some((kind, message)) =
         ending.into_iter().flatten().next().filter(|_| report.first.is_none())

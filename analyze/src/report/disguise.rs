@@ -169,8 +169,13 @@ impl Bundle {
                     .push("the driver has put your name, home or host into the binary".into());
             }
             let words = words_in(&binary);
-            revealed
-                .extend(sources.iter().filter(|own| words.contains(**own)).map(|own| c_text(own)));
+            revealed.extend(
+                sources
+                    .iter()
+                    .filter(|own| words.contains(**own))
+                    .map(|own| c_text(own))
+                    .filter(|own| !lex::is_reserved(own)),
+            );
             let kept = lex::build_options(&program.build.options)
                 .into_iter()
                 .filter(|own| matches!(own.0, BuildOption::Other(_)));

@@ -166,10 +166,7 @@ impl Script<'_> {
                 Arg::Value(bytes) => {
                     name += &format!(
                         " = {}",
-                        clrewind_instrument::value_of(
-                            param.map_or("", |own| &own.type_name),
-                            bytes
-                        )
+                        elements::value_of(param.map_or("", |own| &own.type_name), bytes)
                     );
                     format!(
                         "set_value({index}, {}, {})",

@@ -11,7 +11,7 @@ mod symptom;
 pub use export::Language;
 pub use names::Identity;
 pub use reduce::Size;
-pub use symptom::{Symptom, Trial};
+pub use symptom::{Sign, Symptom, Trial};
 
 use crate::{Error, Excerpt, Result};
 use clrewind_format::history::{History, Survey};

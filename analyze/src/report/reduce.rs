@@ -2,10 +2,13 @@
 
 use super::cuts::Tree;
 use super::symptom::Checkup;
+use super::symptom::Sign;
 use super::{Bundle, Symptom, Trial};
 use crate::{Error, Excerpt, Result};
+use clrewind_format::log::FindingKind;
 use clrewind_format::*;
 use clrewind_instrument::flat;
+use clrewind_replay::Mishap;
 use rustc_hash::FxHashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -109,11 +112,13 @@ impl Reducer<'_> {
         let checkup =
             self.tolerate(self.trial.check(excerpt, excerpt.to_scratch()?.path(), false))?;
         let Some(Checkup { findings, .. }) = checkup else { return Ok(false) };
-        let is_known =
-            |own: &Symptom| own.kind == "nan" || had.iter().any(|old| own.continues(old));
+        let is_known = |own: &Symptom| {
+            own.kind == Sign::Finding(FindingKind::Nan) || had.iter().any(|old| own.continues(old))
+        };
         let must_stay = had.iter().find(|own| {
             own.kind == self.symptom.kind
-                || (self.symptom.kind == "crash" && own.kind == "out-of-bounds")
+                || (self.symptom.kind == Sign::Failure(Mishap::Crash)
+                    && own.kind == Sign::Finding(FindingKind::OutOfBounds))
         });
         Ok(findings.iter().all(is_known)
             && must_stay.is_none_or(|old| findings.iter().any(|own| own.continues(old))))
@@ -143,7 +148,10 @@ impl Reducer<'_> {
         let seen = self.tolerate(self.trial.observe(&candidate, candidate.to_scratch()?.path()))?;
         let is_finding = self.symptom.is_finding();
         let passes = match is_finding {
-            true => seen.is_none_or(|own| own.kind == "crash") && self.is_sound(&candidate)?,
+            true => {
+                seen.is_none_or(|own| own.kind == Sign::Failure(Mishap::Crash))
+                    && self.is_sound(&candidate)?
+            }
             false => seen.is_some_and(|own| own.continues(&self.symptom)),
         };
         if passes {
@@ -281,7 +289,11 @@ impl Reducer<'_> {
         let mut candidate = self.best().clone();
         let checkup =
             self.tolerate(self.trial.check(&candidate, candidate.to_scratch()?.path(), true))?;
-        let may_shorten = self.findings.iter().flatten().all(|own| own.kind != "out-of-bounds");
+        let may_shorten = self
+            .findings
+            .iter()
+            .flatten()
+            .all(|own| own.kind != Sign::Finding(FindingKind::OutOfBounds));
         for footprint in checkup.iter().flat_map(|own| &own.footprints) {
             let root = BufferId(footprint.root);
             let is_plain = candidate
@@ -392,7 +404,7 @@ impl Bundle {
     /// Shrinks source, range, options and data while the failure stays, and hands `show` the size and
     /// the number of tries as it goes. An interrupt ends it with the best so far.
     pub fn reduce(&mut self, show: &mut dyn FnMut(Size, u64)) -> Result<()> {
-        let symptom = self.symptom.clone().filter(|own| own.kind != "mismatch").ok_or_else(|| Error::Invalid(
+        let symptom = self.symptom.clone().filter(|own| own.kind != Sign::Mismatch).ok_or_else(|| Error::Invalid(
             "it shows no crash, failing build, finding or difference, so there is no failure to keep\nhelp: give two `--device`s that differ, or `--test COMMAND`".into(),
         ))?;
         let (mut trial, mut original, started) =
@@ -403,11 +415,15 @@ impl Bundle {
             .ok()
             .flatten()
             .map(|own| own.findings);
-        let patience =
-            if symptom.kind == "hang" { PATIENCE } else { PATIENCE + 3 * started.elapsed() };
+        let patience = if symptom.kind == Sign::Failure(Mishap::Hang) {
+            PATIENCE
+        } else {
+            PATIENCE + 3 * started.elapsed()
+        };
         trial.lab.settings.timeout.get_or_insert(patience);
-        let undefined =
-            findings.iter().flatten().find(|own| own.kind != "nan" && symptom.kind == "difference");
+        let undefined = findings.iter().flatten().find(|own| {
+            own.kind != Sign::Finding(FindingKind::Nan) && symptom.kind == Sign::Difference
+        });
         self.notes.extend(undefined.map(|own| {
             format!(
                 "the kernel has a fault of its own ({}), so the drivers may both be right",

@@ -6,15 +6,42 @@ use clrewind_format::compare::Tolerance;
 use clrewind_format::history::{History, Survey};
 use clrewind_format::log::FindingKind;
 use clrewind_format::{Trace, lex};
-use clrewind_replay::{self as replay, CheckPlan, DeviceChoice, Footprint, Lockstep, Replayer};
+use clrewind_replay::{
+    self as replay, CheckPlan, DeviceChoice, Footprint, Lockstep, Mishap, Replayer,
+};
 use std::path::Path;
 use std::process::{Command, Stdio};
+
+/// How a failure shows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Sign {
+    /// A result differs from the recorded one.
+    #[default]
+    Mismatch,
+    /// Two devices differ.
+    Difference,
+    /// The user's command says so.
+    Test,
+    /// The driver fails.
+    #[strum(transparent)]
+    Failure(Mishap),
+    /// A check finds it.
+    #[strum(transparent)]
+    Finding(FindingKind),
+}
+
+impl serde::Serialize for Sign {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
 
 /// A failure that shows when an excerpt runs.
 #[derive(Debug, Clone, Default, serde::Serialize)]
 pub struct Symptom {
-    /// `build`, `crash`, `hang`, `error`, `mismatch`, `difference`, `test`, or the kind of a finding.
-    pub kind: String,
+    /// How it shows.
+    pub kind: Sign,
     /// In words.
     pub message: String,
     /// The dispatch.
@@ -27,13 +54,13 @@ pub struct Symptom {
 }
 
 impl Symptom {
-    fn new(kind: &str, message: String, mark: &str) -> Symptom {
-        Symptom { kind: kind.into(), message, mark: mark.into(), ..Symptom::default() }
+    fn new(kind: Sign, message: String, mark: &str) -> Symptom {
+        Symptom { kind, message, mark: mark.into(), ..Symptom::default() }
     }
 
     /// Whether a check has found it.
     pub fn is_finding(&self) -> bool {
-        FindingKind::ALL.iter().any(|own| own.name() == self.kind)
+        matches!(self.kind, Sign::Finding(_))
     }
 
     /// Whether it is what has become of `earlier`. A finding's statement may have lost tokens.
@@ -114,7 +141,7 @@ impl Trial {
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
         Ok(status
             .success()
-            .then(|| Symptom::new("test", "the test command exits with status 0".into(), "")))
+            .then(|| Symptom::new(Sign::Test, "the test command exits with status 0".into(), "")))
     }
 
     /// The first build that fails on the last device, if it works on any other.
@@ -123,11 +150,15 @@ impl Trial {
             let mut replayer = self.replayer(lab, side);
             let failures =
                 excerpt.final_builds().into_iter().map(|id| match replayer.build(id, None) {
-                    Ok(failure) => {
-                        Ok(failure.map(|log| Symptom::new("build", log.clone(), complaint(&log))))
-                    }
+                    Ok(failure) => Ok(failure.map(|log| {
+                        Symptom::new(Sign::Failure(Mishap::Build), log.clone(), complaint(&log))
+                    })),
                     Err(ref error @ replay::Error::Crashed { ref ending, .. }) => {
-                        Ok(Some(Symptom::new("crash", error.to_string(), &ending.to_string())))
+                        Ok(Some(Symptom::new(
+                            Sign::Failure(Mishap::Crash),
+                            error.to_string(),
+                            &ending.to_string(),
+                        )))
                     }
                     Err(error) => Err(Error::from(error)),
                 });
@@ -161,7 +192,7 @@ impl Trial {
         })?;
         Ok(found.map(|(own, sides)| Symptom {
             dispatch: own.dispatch,
-            ..Symptom::new("difference", own.message, &format!("{} {sides:?}", own.kind))
+            ..Symptom::new(Sign::Difference, own.message, &format!("{} {sides:?}", own.kind))
         }))
     }
 
@@ -176,10 +207,11 @@ impl Trial {
         if let Some(reason) = report.skipped.first() {
             return Err(Error::Invalid(format!("it can't be replayed: {reason}")));
         }
-        let worst = report.mismatches.into_iter().min_by_key(|own| own.kind == "data");
+        let worst = report.mismatches.into_iter().min_by_key(|own| own.kind == Mishap::Data);
         Ok(worst.map(|own| {
             let mark = own.signal.as_deref().unwrap_or(complaint(&own.message));
-            let kind = if own.kind == "data" { "mismatch" } else { &own.kind };
+            let kind =
+                if own.kind == Mishap::Data { Sign::Mismatch } else { Sign::Failure(own.kind) };
             Symptom {
                 dispatch: own.dispatch,
                 ..Symptom::new(
@@ -222,7 +254,7 @@ impl Trial {
                 checkup.findings.extend(checked.faults.into_iter().map(|own| {
                     let message =
                         format!("{}\n{:>5} | {}", own.message, own.at.line, own.at.text.trim());
-                    let kind = FindingKind::ALL.get(own.kind).map_or("", |own| own.name());
+                    let kind = Sign::Finding(FindingKind::ALL[own.kind]);
                     Symptom {
                         dispatch: Some(checked.dispatch),
                         item: Some(own.at.item),
@@ -248,8 +280,8 @@ impl Trial {
             };
             return found.ok_or_else(error).map(Some);
         }
-        if let ([Some(device)], Some("mismatch")) =
-            (&self.devices[..], found.as_ref().map(|own| &*own.kind))
+        if let ([Some(device)], Some(Sign::Mismatch)) =
+            (&self.devices[..], found.as_ref().map(|own| own.kind))
         {
             let both = Trial { devices: vec![None, Some(device.clone())], ..self.clone() };
             if let Ok(Some(difference)) = both.observe(excerpt, file.path()) {
@@ -257,7 +289,7 @@ impl Trial {
             }
         }
         match &mut found {
-            Some(own) if own.kind == "difference" => {
+            Some(own) if own.kind == Sign::Difference => {
                 let first = opened(file.path(), |(history, survey)| {
                     let diff = Diff {
                         history,
@@ -280,11 +312,12 @@ impl Trial {
                 own.item = first.item;
             }
             // The kernel's own fault must not pass for the driver's.
-            Some(own) if own.kind == "crash" && own.dispatch.is_some() => {
+            Some(own) if own.kind == Sign::Failure(Mishap::Crash) && own.dispatch.is_some() => {
                 let findings =
                     self.check(excerpt, file.path(), false).ok().flatten().map(|own| own.findings);
                 let is_cause = |other: &Symptom| {
-                    other.kind == FindingKind::OutOfBounds.name() && other.dispatch == own.dispatch
+                    other.kind == Sign::Finding(FindingKind::OutOfBounds)
+                        && other.dispatch == own.dispatch
                 };
                 if let Some(cause) = findings.into_iter().flatten().find(is_cause) {
                     own.message +=
@@ -292,7 +325,7 @@ impl Trial {
                     own.item = cause.item;
                 }
             }
-            Some(own) if own.kind != "mismatch" => {}
+            Some(own) if own.kind != Sign::Mismatch => {}
             _ => {
                 return Ok(self
                     .check(excerpt, file.path(), false)?

@@ -86,14 +86,21 @@ pub struct Console<'a> {
     repeated: Option<String>,
 }
 
-fn find(word: &str) -> Result<&'static Command> {
+/// The command that `word` names, else those that start with it.
+fn candidates(word: &str) -> Vec<&'static Command> {
     let named =
         COMMANDS.iter().find(|command| command.name == word || command.aliases.contains(&word));
-    match named.map_or_else(
-        || COMMANDS.iter().filter(|command| command.name.starts_with(word)).collect(),
-        |command| vec![command],
-    )[..]
-    {
+    let begun = || {
+        COMMANDS
+            .iter()
+            .filter(|command| !word.is_empty() && command.name.starts_with(word))
+            .collect()
+    };
+    named.map_or_else(begun, |command| vec![command])
+}
+
+fn find(word: &str) -> Result<&'static Command> {
+    match candidates(word)[..] {
         [only] => Ok(only),
         [] => invalid(format!("there is no command `{word}`; try `help`")),
         ref several => invalid(format!(
@@ -113,6 +120,11 @@ impl<'a> Console<'a> {
     /// Takes over `session`.
     pub fn new(session: Session<'a>) -> Self {
         Console { session, displays: Vec::new(), last_display: 0, listed: None, repeated: None }
+    }
+
+    /// Whether `line` starts with a command, or with the start of some.
+    pub fn knows(line: &str) -> bool {
+        !candidates(split(line.trim()).0).is_empty()
     }
 
     /// Runs one line. An empty one repeats the last motion or listing.

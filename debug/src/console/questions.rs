@@ -225,8 +225,7 @@ impl Console<'_> {
         };
         answer.text.insert_str(0, &summary.text);
         answer.text.extend(
-            (pick == Pick::Nan && !is_found && !summary.text.contains("NaN:"))
-                .then_some("None has a NaN.\n"),
+            (pick == Pick::Nan && !is_found && !summary.has_nan).then_some("None has a NaN.\n"),
         );
         Ok(Answer { value: Some(Shown::Record(summary.fields)), ..answer })
     }

@@ -11,6 +11,7 @@ pub struct Summary {
     pub fields: Vec<(String, Shown)>,
     /// The same in lines of text.
     pub text: String,
+    pub(crate) has_nan: bool,
     /// The work-items with the least and the greatest element.
     pub(crate) extremes: [Option<([u64; 3], Shown)>; 2],
 }
@@ -139,6 +140,6 @@ impl Summary {
         let extremes = extremes.map(|own| {
             own.map(|own| (range.item_at(own.item), Shown::of(number(own.bits), element)))
         });
-        Ok(Summary { fields, text, extremes })
+        Ok(Summary { has_nan: hits.first_nan.is_some(), fields, text, extremes })
     }
 }

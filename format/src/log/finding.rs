@@ -40,6 +40,12 @@ impl FindingKind {
     }
 }
 
+impl std::fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
 structs! {
     /// One work-item's part in a finding.
     pub struct Sighting {

@@ -74,7 +74,7 @@ impl Bench {
         bench.statics_since = Some(super::statics::since(machine, survey, state));
         compiler.sources(machine.history, &bench.origin)?;
         instrument::find_clang().ok_or_else(|| {
-            Failure::Lacking(bench.origin.cannot(instrument::Error::NoClang).to_string())
+            Failure::Lacking(bench.origin.needs(instrument::Error::NoClang).to_string())
         })?;
         Ok(bench)
     }

@@ -117,7 +117,7 @@ pub fn try_edit(
         let (new, old) = (trial.run_plain(running)?, trial.run_original()?);
         let subject = format!("dispatch {} (`{}`)", dispatch.id, kernel.name);
         let found = |message: String| Mismatch {
-            kind: "changed".into(),
+            kind: crate::Mishap::Changed,
             dispatch: Some(dispatch.id.0),
             kernel: Some(kernel.name.clone()),
             message: format!("{subject}: {message}"),

@@ -85,12 +85,17 @@ impl Origin {
 
     /// The kernel's own trouble, which stops no work on another.
     pub fn cannot(&self, reason: impl std::fmt::Display) -> Failure {
-        let reason = reason.to_string();
-        let help = match reason.contains("help:") || !self.edit.is_empty() {
-            true => "",
-            false => "\nhelp: its buffers are still there; `clrewind dump` writes them",
+        let help = if self.edit.is_empty() {
+            "\nhelp: its buffers are still there; `clrewind dump` writes them"
+        } else {
+            ""
         };
-        Failure::Unreplayable(format!("kernel `{}` can't be stepped: {reason}{help}", self.name))
+        self.needs(format_args!("{reason}{help}"))
+    }
+
+    /// The same, for a `reason` that says what would help.
+    pub fn needs(&self, reason: impl std::fmt::Display) -> Failure {
+        Failure::Unreplayable(format!("kernel `{}` can't be stepped: {reason}", self.name))
     }
 }
 
@@ -100,12 +105,10 @@ impl Compiler {
             let build = history.build(origin.build)?;
             let recorded = Sources::of_build(history, build, &origin.name)?;
             let help = "and the trace has no source\nhelp: pass the source with `--source FILE`";
-            origin.edit.apply(recorded, &build.options)?.ok_or_else(|| {
-                origin.cannot(match build.code {
-                    Code::Il(_) => format!("its program was loaded as SPIR-V, {help}"),
-                    Code::BuiltIn(_) => "it is built into the device".into(),
-                    _ => format!("its program was loaded as a binary, {help}"),
-                })
+            origin.edit.apply(recorded, &build.options)?.ok_or_else(|| match build.code {
+                Code::Il(_) => origin.needs(format!("its program was loaded as SPIR-V, {help}")),
+                Code::BuiltIn(_) => origin.cannot("it is built into the device"),
+                _ => origin.needs(format!("its program was loaded as a binary, {help}")),
             })
         })
     }

@@ -3,6 +3,7 @@
 use super::machine::Machine;
 use super::player::{Player, Progress};
 use super::{Failure, Result};
+use crate::Mishap;
 use crate::lockstep::{Lockstep, Stride, Trouble, Turn};
 use clrewind_format::history::{History, Survey};
 use clrewind_format::*;
@@ -30,16 +31,16 @@ pub struct Walk<'a> {
 
 fn trouble(failure: Failure) -> Result<Trouble> {
     let (kind, code) = match &failure {
-        Failure::Build(_) => ("build", String::new()),
-        Failure::Driver(error) => ("error", error.status.to_string()),
-        Failure::Unreplayable(_) | Failure::Trace(_) => ("skipped", String::new()),
+        Failure::Build(_) => (Mishap::Build, 0),
+        Failure::Driver(error) => (Mishap::Error, error.status),
+        Failure::Unreplayable(_) | Failure::Trace(_) => (Mishap::Skipped, 0),
         _ => return Err(failure),
     };
-    Ok(Trouble { kind: kind.into(), code, message: failure.to_string() })
+    Ok(Trouble { kind, code, message: failure.to_string() })
 }
 
 fn skipped(message: &str) -> Option<Trouble> {
-    Some(Trouble { kind: "skipped".into(), code: String::new(), message: message.into() })
+    Some(Trouble { kind: Mishap::Skipped, code: 0, message: message.into() })
 }
 
 /// The same for all kernel objects of one function.

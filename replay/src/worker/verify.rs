@@ -8,6 +8,7 @@ use super::compare::{self, hashes};
 use super::machine::Machine;
 use super::player::Player;
 use super::{Failure, Result, Surveyor};
+use crate::Mishap;
 use crate::protocol::{Activity, Mismatch, Plan, Report};
 use clrewind_format::*;
 use clrewind_instrument::Typist;
@@ -124,7 +125,7 @@ pub fn replay(machine: &mut Machine, survey: Surveyor, plan: Plan) -> Result<Rep
     }
     if let (Some(damage), None) = (&survey.damage, plan.dispatch) {
         report.mismatches.push(Mismatch {
-            kind: "damage".into(),
+            kind: Mishap::Damage,
             message: format!("{damage}; nothing after it was replayed"),
             ..Mismatch::default()
         });
@@ -245,23 +246,26 @@ impl<'a> Verifier<'a> {
         let (kind, failure) = match result {
             Ok(()) => return Ok(()),
             Err(failure @ (Failure::Unreplayable(_) | Failure::Trace(Error::Absent(_)))) => {
-                ("", failure)
+                (Mishap::Skipped, failure)
             }
-            Err(failure @ Failure::Build(_)) => ("build", failure),
-            Err(failure @ Failure::Driver(_)) => ("error", failure),
-            Err(failure @ Failure::Trace(Error::Damaged(_))) => ("damage", failure),
+            Err(failure @ Failure::Build(_)) => (Mishap::Build, failure),
+            Err(failure @ Failure::Driver(_)) => (Mishap::Error, failure),
+            Err(failure @ Failure::Trace(Error::Damaged(_))) => (Mishap::Damage, failure),
             Err(failure) => return Err(failure),
         };
         if pass != Pass::First {
             return Ok(());
         }
         let (report, reason) = (&mut self.report, failure.to_string());
-        if kind.is_empty() || report.mismatches.iter().any(|known| known.message.ends_with(&reason))
+        if kind == Mishap::Skipped
+            || report.mismatches.iter().any(|known| known.message.ends_with(&reason))
         {
             report.outcomes.unchecked += 1;
             report.skipped.extend(
-                (kind.is_empty() && report.skipped.len() < 20 && !report.skipped.contains(&reason))
-                    .then_some(reason),
+                (kind == Mishap::Skipped
+                    && report.skipped.len() < 20
+                    && !report.skipped.contains(&reason))
+                .then_some(reason),
             );
             return Ok(());
         }
@@ -277,7 +281,7 @@ impl<'a> Verifier<'a> {
         let (dispatch, message) =
             (dispatch.map(|dispatch| dispatch.id.0), format!("{subject}: {reason}"));
         report.mismatches.push(Mismatch {
-            kind: kind.into(),
+            kind,
             dispatch,
             kernel,
             call: Some(command.call.0),
@@ -419,7 +423,7 @@ impl<'a> Verifier<'a> {
                 .map(|chunk| chunk * CHUNK_BYTES),
         };
         let mut mismatch = Mismatch {
-            kind: "data".into(),
+            kind: Mishap::Data,
             call: Some(command.call.0),
             offset: offset.map(|at| at as u64),
             since_dispatch: self

@@ -1,11 +1,8 @@
 //! The elements of a kernel's buffers and images, by the types that they really have.
 
-use crate::Instrumented;
-use clrewind_format::compare::{Comparison, Noise, Pattern, Tolerance};
-use clrewind_format::history::History;
-use clrewind_format::log::*;
-use clrewind_format::{BuildId, Image, KernelId, Memory, Space};
-use rustc_hash::FxHashMap;
+use crate::compare::{Comparison, Noise, Number, Pattern, Tolerance};
+use crate::log::*;
+use crate::{Image, Memory, Param, Space, lex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::ops::Range;
@@ -56,8 +53,7 @@ fn numbers((shape, size): (Shape, u64), count: u64) -> Vec<Type> {
 
 /// Those of a type such as `float4*`. A kernel may store anything through a pointer to bytes.
 fn declared(name: &str) -> Option<Vec<Type>> {
-    let own =
-        clrewind_format::lex::arithmetic(name.strip_suffix('*')?).filter(|own| own.bytes > 1)?;
+    let own = lex::arithmetic(name.strip_suffix('*')?).filter(|own| own.bytes > 1)?;
     Some(numbers((Shape::of_kind(own.kind), own.bytes), own.count))
 }
 
@@ -104,9 +100,32 @@ impl Elements {
         Elements { pattern: table.pattern(ty), table, extent }
     }
 
-    fn of_numbers(name: String, types: Vec<Type>, extent: Option<[u64; 3]>) -> Elements {
+    fn of_numbers(name: &str, types: Vec<Type>, extent: Option<[u64; 3]>) -> Elements {
         let ty = TypeId(types.len() as u32 - 1);
-        Elements::new(name, types, ty, extent)
+        Elements::new(name.into(), types, ty, extent)
+    }
+
+    /// Those that the recording tells by itself: an image's pixels, or the numbers that `param` points to.
+    pub fn recorded(name: &str, param: Option<&Param>, memory: &Memory) -> Option<Elements> {
+        let pixels = |image: Image| {
+            let (shape, size) = image.number();
+            let most = image.pixel_bytes.max(size);
+            let mut types = numbers((shape, size), (image.pixel_bytes / size).clamp(1, 4));
+            types.last_mut().into_iter().for_each(|all| all.size = all.size.min(most));
+            types
+        };
+        let types = memory.image.map(pixels).or_else(|| declared(&param?.type_name))?;
+        Some(Elements::of_numbers(name, types, memory.image.map(|own| own.extent)))
+    }
+
+    /// Those of the type `ty` among `types`.
+    pub fn of_type(name: &str, types: Vec<Type>, ty: TypeId) -> Elements {
+        Elements::new(name.into(), types, ty, None)
+    }
+
+    /// Those of a buffer whose type is unknown.
+    pub fn of_bytes(name: &str) -> Elements {
+        Elements::of_numbers(name, numbers((Shape::Int { signed: false }, 1), 1), None)
     }
 
     /// The argument's name.
@@ -115,7 +134,7 @@ impl Elements {
     }
 
     /// Its first number.
-    pub fn number(&self) -> Option<&clrewind_format::compare::Number> {
+    pub fn number(&self) -> Option<&Number> {
         self.pattern.numbers.first()
     }
 
@@ -141,7 +160,7 @@ impl Elements {
             }
         });
         let Comparison { count, first, noise } = self.pattern.compare(&a, &b, tolerance);
-        let describe = |number: clrewind_format::compare::Number| {
+        let describe = |number: Number| {
             let offset = start - before.len() as u64 + number.offset as u64;
             let (element, pointer) =
                 (offset / size as u64, Pointer { object, offset: offset as i64 });
@@ -168,69 +187,5 @@ impl Elements {
             }
         };
         (first.map(describe), noise)
-    }
-}
-
-/// Finds the [`Elements`] of arguments, and asks clang only once for each kernel, where it must.
-#[derive(Default)]
-pub struct Typist {
-    kernels: FxHashMap<(BuildId, String), Option<Instrumented>>,
-}
-
-impl Typist {
-    /// The elements of `memory` as the kernel's argument at `index`. With no clang, a struct's are bytes.
-    pub fn elements(
-        &mut self,
-        history: &History,
-        (id, index): (KernelId, usize),
-        memory: &Memory,
-    ) -> Elements {
-        let kernel = history.kernel(id).ok();
-        let param = kernel.and_then(|kernel| kernel.params.get(index));
-        let pixels = |image: Image| {
-            let (count, mut types) = (image.pixel_bytes / image.number().1, Vec::new());
-            types.extend(numbers(image.number(), count.clamp(1, 4)));
-            types
-                .last_mut()
-                .into_iter()
-                .for_each(|all| all.size = all.size.min(image.pixel_bytes.max(image.number().1)));
-            types
-        };
-        let (plain, extent) = (
-            memory.image.map(pixels).or_else(|| declared(&param?.type_name)),
-            memory.image.map(|own| own.extent),
-        );
-        if let (Some(types), Some(param)) = (&plain, param) {
-            return Elements::of_numbers(param.name.clone(), types.clone(), extent);
-        }
-        let parsed = kernel.and_then(|own| {
-            self.kernels
-                .entry((own.build, own.name.clone()))
-                .or_insert_with(|| crate::describe(history, id))
-                .as_ref()
-        });
-        let object = parsed.and_then(|own| Some((own, &own.table[own.argument(index)?])));
-        let name = object
-            .map(|own| own.1.name.clone())
-            .or(param.map(|own| own.name.clone()))
-            .unwrap_or(format!("arg{index}"));
-        match (plain, object) {
-            (None, Some((parsed, object))) => {
-                let is_bytes = parsed.table[object.ty].size <= 1;
-                let ty = parsed
-                    .stored
-                    .get(index)
-                    .copied()
-                    .flatten()
-                    .filter(|_| is_bytes)
-                    .unwrap_or(object.ty);
-                Elements::new(name, parsed.table.types.clone(), ty, None)
-            }
-            (plain, _) => Elements::of_numbers(
-                name,
-                plain.unwrap_or_else(|| numbers((Shape::Int { signed: false }, 1), 1)),
-                extent,
-            ),
-        }
     }
 }
