@@ -61,7 +61,7 @@ fn they_open_replay_and_step_and_use_every_kind_of_record() {
                 .chain(trace.usage().into_keys().map(String::from)),
         );
     });
-    let kinds = "Run Exit Signal Platform Device Build Built Stack Unrecorded Loader Exported Leak Loss Rejected Il BuiltIn Source Binary Link Include \
+    let kinds = "Run Exit Signal Platform Device Build Built Stack Unrecorded Loader Exported Leak Loss Rejected Printed Il BuiltIn Source Binary Link Include \
         Context Queue Memory Image Sampler Kernel Write Read Copy Fill Dispatch Unmap Marker Barrier UserEvent Free Value Local Pointer \
         Capture Completion Call Inline Stored Digest Log Search Writers Probe Findings Sighting segments";
     let used = used.into_inner().unwrap();
