@@ -15,6 +15,8 @@ use scratch::{CLREWIND, Done, FFMPEG, PYTHON, Scratch, TRACE, own};
 use std::time::Instant;
 
 const ROUNDS: usize = 5;
+/// Recording is held to within a fifth of runs of a third of a second, which takes more.
+const RECORDING_ROUNDS: usize = 15;
 /// PoCL, made to miscompile `v != v`.
 const BAD: &str = "0,POCL_EXTRA_BUILD_FLAGS=-cl-finite-math-only";
 
@@ -25,12 +27,16 @@ fn seconds(work: impl FnOnce() -> Done) -> f64 {
 }
 
 /// The median of each of several figures, which are taken in turn so that noise hits them alike.
-fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
+fn medians<const N: usize>(round: impl FnMut() -> [f64; N]) -> [f64; N] {
+    medians_of(ROUNDS, round)
+}
+
+fn medians_of<const N: usize>(count: usize, mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
+    let rounds: Vec<_> = (0..count).map(|_| round()).collect();
     std::array::from_fn(|at| {
         let mut figures: Vec<_> = rounds.iter().map(|round| round[at]).collect();
         figures.sort_by(f64::total_cmp);
-        figures[ROUNDS / 2]
+        figures[count / 2]
     })
 }
 
@@ -49,7 +55,7 @@ fn row(what: &str, figure: f64, unit: &str, target: Option<f64>) {
 fn record(scratch: &Scratch, name: &str, program: &[&str], targets: [Option<f64>; 3]) {
     scratch.record(program).exits(0);
     scratch.replays(&[]);
-    let [native, recorded, replayed] = medians(|| {
+    let [native, recorded, replayed] = medians_of(RECORDING_ROUNDS, || {
         std::fs::remove_file(scratch.path(TRACE)).unwrap();
         Done::of(&mut scratch.command(&["sync"])).exits(0);
         [

@@ -30,6 +30,9 @@ pub struct Assembler {
     lifetimes: Lifetimes,
     /// By process and thread, the innermost last: a callback can call from inside a call.
     open: FxHashMap<(u32, u32), Vec<Open>>,
+    /// The latest `clSetKernelArg`, and whether it is under way and not among those. Most calls are one, and
+    /// return at once, so this one's room serves them all.
+    argument: (Call, bool),
     /// What kernels have printed since the last flush.
     printed: Vec<u8>,
     calls: u64,
@@ -40,7 +43,8 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn new(writer: Writer, settings: Settings, sealed: Box<dyn FnMut(u64, Seal)>) -> Assembler {
-        let (path, symbols, lifetimes, open, printed, calls, dispatches) = Default::default();
+        let (path, symbols, lifetimes, open, argument, printed, calls, dispatches) =
+            Default::default();
         Assembler {
             writer,
             settings,
@@ -49,6 +53,7 @@ impl Assembler {
             symbols,
             lifetimes,
             open,
+            argument,
             printed,
             calls,
             dispatches,
@@ -126,6 +131,15 @@ impl Assembler {
     }
 
     fn take(&mut self, thread: (u32, u32), message: Message) -> Result<()> {
+        if let (Message::ArgumentSet { class, value }, (call, is_open @ true)) =
+            (&message, &mut self.argument)
+            && (call.process, call.thread) == thread
+        {
+            [*class, *value][..].clone_into(&mut call.returned.get_or_insert_default().outputs);
+            (*is_open, self.calls) = (false, self.calls + 1);
+            return self.writer.push(&*call);
+        }
+        self.open_argument();
         match message {
             Message::Enter(call) => self.enter(call),
             // What a signal sets off can be seen by other threads before its call returns. What the
@@ -141,15 +155,10 @@ impl Assembler {
                 .for_each(|(open, command)| open.commands.push(command)),
             Message::Return { returned, stack } => self.leave(thread, returned, stack)?,
             Message::EnterArgument { start, inputs } => {
-                let (function, (process, id)) = (api::Func::clSetKernelArg as u16, thread);
-                self.enter(Call {
-                    function,
-                    process,
-                    thread: id,
-                    start,
-                    inputs: inputs.into(),
-                    ..Call::default()
-                })
+                let (call, is_open) = &mut self.argument;
+                (call.function, call.start) = (api::Func::clSetKernelArg as u16, start);
+                ((call.process, call.thread), *is_open) = (thread, true);
+                inputs[..].clone_into(&mut call.inputs);
             }
             Message::ArgumentSet { class, value } => self.leave(
                 thread,
@@ -192,6 +201,13 @@ impl Assembler {
             }
         }
         Ok(())
+    }
+
+    /// Makes a `clSetKernelArg` that is under way a call like any other.
+    fn open_argument(&mut self) {
+        if std::mem::take(&mut self.argument.1) {
+            self.enter(Call { returned: None, ..self.argument.0.clone() });
+        }
     }
 
     fn enter(&mut self, call: Call) {
@@ -242,6 +258,7 @@ impl Assembler {
 
     /// Writes the calls of an ended process that will now never return.
     pub fn retire(&mut self, process: u32) -> Result<()> {
+        self.open_argument();
         let mut calls: Vec<_> = self
             .open
             .extract_if(|thread, _| thread.0 == process)
@@ -270,6 +287,7 @@ impl Assembler {
 
     pub fn flush(&mut self) -> Result<()> {
         self.store_printed()?;
+        self.open_argument();
         self.open.retain(|_, calls| !calls.is_empty());
         self.writer
             .set_in_flight(self.open.values().flatten().map(|open| open.call.clone()).collect());

@@ -20,13 +20,13 @@ pub(crate) struct Field {
     pub bytes: Vec<u8>,
 }
 
-pub(crate) fn pack_record(fields: Vec<Field>, level: i32) -> Result<Vec<u8>> {
+pub(crate) fn pack_record(fields: Vec<Field>) -> Result<Vec<u8>> {
     let record = rkyv::to_bytes::<rancor::Error>(&fields).map_err(std::io::Error::other)?;
     thread_local! {
         static PACKER: std::cell::RefCell<zstd::bulk::Compressor<'static>> = Default::default();
     }
     PACKER.with_borrow_mut(|zstd| {
-        zstd.set_compression_level(level)?;
+        zstd.set_compression_level(1)?;
         Ok(zstd.compress(&record)?)
     })
 }
@@ -178,7 +178,7 @@ impl Block {
                 fields.push(Field { tag: (number << 8 | at) as u64, bytes });
             }
         }
-        pack_record(fields, 3)
+        pack_record(fields)
     }
 
     /// A block of one record.

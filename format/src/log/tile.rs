@@ -212,7 +212,7 @@ pub(super) fn pack(
         recap: cut.recap.len() as u32,
         has_fault,
     };
-    Ok((tile, pack_record(fields, 1)?))
+    Ok((tile, pack_record(fields)?))
 }
 
 impl Tile {
