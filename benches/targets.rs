@@ -287,11 +287,12 @@ fn checking(scratch: &Scratch) {
 fn browse(scratch: &Scratch, name: &str, item: [u64; 3], looks: [&str; 2]) {
     let stored =
         scratch.run("log", &["--item", &clrewind_format::commas(&item), "--json"]).exits(0).json();
-    let name =
-        format!("{name}, {:.0}M values", stored["groups"][0]["values"].as_f64().unwrap() / 1e6);
+    let millions = stored["groups"][0]["values"].as_f64().unwrap() / 1e6;
+    let name = format!("{name}, {millions:.0}M values");
     let flags = ["--item", &clrewind_format::commas(&item), "--batch"];
     let [open] = medians(|| [seconds(|| scratch.offline("debug", &flags))]);
-    row(&format!("{name}: opening the log"), 1e3 * open, " ms", Some(50.0));
+    // The target is for a log of about 100 million values.
+    row(&format!("{name}: opening the log"), 1e3 * open, " ms", (millions < 200.0).then_some(50.0));
 
     let trace = scratch.trace();
     let (mut console, mut rng) =

@@ -73,8 +73,7 @@ fn on_rusticl() {
     check_all_on(RUSTICL);
 }
 
-#[test]
-fn the_script_for_devices_passes_with_a_gpus_limits() {
+fn like_a_gpu() -> Scratch {
     let mut scratch = Scratch::new();
     Done::of(&mut scratch.command(&[
         "cc",
@@ -85,10 +84,32 @@ fn the_script_for_devices_passes_with_a_gpus_limits() {
         "gpu.so",
     ]))
     .exits(0);
-    scratch.variables.extend([
-        ("OPENCL_LAYERS", scratch.path("gpu.so").display().to_string()),
-        ("WORKLOADS", "matmul".into()),
-    ]);
+    scratch.variables.push(("OPENCL_LAYERS", scratch.path("gpu.so").display().to_string()));
+    scratch
+}
+
+#[test]
+fn a_gpu_is_recorded_as_it_behaves() {
+    let mut scratch = like_a_gpu();
+    // NVIDIA's, whose dispatches are polled.
+    scratch.variables.push(("VENDOR_ID", "0x10DE".into()));
+    let (features, transfers) =
+        (scratch.compile("tests/programs/features.c"), own("tests/programs/transfers.py"));
+    for program in [[PYTHON, &transfers], [&features, "threads"], [&features, "overtaking"]] {
+        scratch.record_unnoticed(&[], &program);
+        assert_eq!(scratch.replays(&[])["nondeterministic"], 0);
+        let dispatches = scratch.offline("dispatches", &["--json"]).json();
+        assert!(
+            dispatches.as_array().unwrap().iter().all(|own| own["duration_us"].is_u64()),
+            "{program:?}"
+        );
+    }
+}
+
+#[test]
+fn the_script_for_devices_passes_with_a_gpus_limits() {
+    let mut scratch = like_a_gpu();
+    scratch.variables.push(("WORKLOADS", "matmul".into()));
     let table = Done::of(&mut scratch.command(&[&own("scripts/try-device"), CLREWIND]))
         .exits(0)
         .says("GPU");

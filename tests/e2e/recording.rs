@@ -172,15 +172,17 @@ fn no_file_is_lost_to_a_recording() {
 #[test]
 fn a_call_that_is_not_captured_is_named() {
     let scratch = Scratch::on(&intel());
-    let script = "import ctypes, pyopencl as cl
+    let script = "import ctypes, mmap, pyopencl as cl
 context = cl.create_some_context(False)
 program = cl.Program(context, 'kernel void k(global int *p) { *p = 1; }')
-kernel, heap = program.build(cache_dir=False).k, ctypes.c_int()
-ctypes.CDLL('libOpenCL.so.1').clSetKernelArgSVMPointer(ctypes.c_void_p(kernel.int_ptr), 0, ctypes.byref(heap))";
+kernel, queue = program.build(cache_dir=False).k, cl.CommandQueue(context)
+mapped = ctypes.c_int.from_buffer(mmap.mmap(-1, 4096))
+ctypes.CDLL('libOpenCL.so.1').clSetKernelArgSVMPointer(ctypes.c_void_p(kernel.int_ptr), 0, ctypes.byref(mapped))
+cl.enqueue_nd_range_kernel(queue, kernel, (1,), None).wait()";
     scratch.record(&[PYTHON, "-c", script]).exits(0).says("not captured");
     assert_eq!(
         scratch.offline("info", &["--json"]).json()["unrecorded"],
-        json!(["clSetKernelArgSVMPointer with memory that OpenCL did not allocate"])
+        json!(["system SVM that is not from glibc's malloc"])
     );
 }
 

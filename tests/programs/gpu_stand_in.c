@@ -4,9 +4,12 @@
  *   unless it requires a size.
  * - Arguments have at most 1,024 bytes, and one allocation at most 64 MiB.
  * - The host can't see buffers: a mapping is a copy.
+ * - A read-only buffer over host memory is a copy too, which later stores do not reach.
+ * - VENDOR_ID in the environment is its vendor's.
  * - A watchdog loses the context if a wait takes over WATCHDOG seconds. */
 #include "stand_in.h"
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { HEAVY_BYTES = 8192, HEAVY_ITEMS = 32, ARGUMENT_BYTES = 1024, MOST_BYTES = 64 << 20, WATCHDOG = 20 };
@@ -28,6 +31,8 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
     cl_int status = below->clGetDeviceInfo(device, name, size, value, size_ret);
     if (value && !status && name == CL_DEVICE_TYPE)
         *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+    if (value && !status && name == CL_DEVICE_VENDOR_ID && getenv("VENDOR_ID"))
+        *(cl_uint *)value = strtoul(getenv("VENDOR_ID"), NULL, 0);
     if (value && !status && name == CL_DEVICE_MAX_MEM_ALLOC_SIZE)
         *(cl_ulong *)value = MOST_BYTES;
     if (value && !status && name == CL_DEVICE_HOST_UNIFIED_MEMORY)
@@ -60,6 +65,8 @@ static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const v
 
 static cl_mem buffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *status)
 {
+    if (flags == (CL_MEM_USE_HOST_PTR | CL_MEM_READ_ONLY))
+        host = memcpy(malloc(size), host, size);
     return below->clCreateBuffer(context, flags, size > MOST_BYTES ? 0 : size, host, status);
 }
 

@@ -91,9 +91,7 @@ impl Place {
 
 impl Pending {
     fn status(&self) -> i32 {
-        self.driver
-            .number(clGetEventInfo, &[self.event], cl::CL_EVENT_COMMAND_EXECUTION_STATUS)
-            .map_or(-1, |status| status as i32)
+        self.driver.status(self.event)
     }
 
     /// Ends the wait, with the bytes or without.
@@ -233,15 +231,11 @@ pub fn reveal_to_poll(call: &Call, status: i32) {
         learn(call.recorder, call.args[0]);
     }
     if !call.recorder.state().captures.0.is_empty() {
-        let status = call.driver.number(
-            clGetEventInfo,
-            &[call.args[0]],
-            cl::CL_EVENT_COMMAND_EXECUTION_STATUS,
-        );
+        let status = call.driver.status(call.args[0]);
         let command = CommandId(call.recorder.state().id(Class::Event, call.args[0]));
         reveal(
             call.recorder,
-            Some(command).filter(|_| status == Some(0) && !is_in_callback()).as_slice(),
+            Some(command).filter(|_| status == 0 && !is_in_callback()).as_slice(),
         );
     }
 }

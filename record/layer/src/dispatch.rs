@@ -1,13 +1,13 @@
-//! Launches, the snapshots around them, and their completions.
+//! Launches, and the snapshots around them.
 
 use crate::capture::{self, Purpose};
-use crate::driver::Driver;
+
 use crate::host::Ptr;
 use crate::intercept::{Call, Plan};
 use crate::memory::Memory;
-use crate::recorder::{Recorder, State};
+use crate::recorder::State;
 use crate::transfer::Transfer;
-use crate::{lent, program, seed};
+use crate::{completion, lent, program, seed};
 use clrewind_format::api::Func;
 use clrewind_format::*;
 use clrewind_wire::{Message, Snapshots};
@@ -153,9 +153,7 @@ pub fn submit(call: &mut Call, Work { ops, memories }: Work) {
     let (recorder, count) = (call.recorder, ops.len());
     capture::protect(call, &memories);
     seed::before_use(call, &memories, None);
-    if call.is_recorded {
-        memories.iter().for_each(|memory| notice_host_stores(call, memory));
-    }
+    seed::notice_host_stores(call, &memories);
     let (mut first, mut dispatches) = (None, Vec::with_capacity(1));
     for (at, mut op) in ops.into_iter().enumerate() {
         let is_dispatch = matches!(op, Op::Dispatch(_));
@@ -196,23 +194,10 @@ pub fn submit(call: &mut Call, Work { ops, memories }: Work) {
         // With the queue empty, this is the one dispatch that can take the machine down.
         if !recorder.state().queues.awaits_user() && !capture::is_in_callback() {
             call.driver.call(Func::clFinish, &[call.queue_handle]);
+            completion::poll(recorder);
             capture::reveal(recorder, &[]);
         }
         recorder.sync();
-    }
-}
-
-/// On some drivers a kernel sees what the program stored, unmapped, in `CL_MEM_USE_HOST_PTR` memory.
-fn notice_host_stores(call: &Call, memory: &Memory) {
-    let host = call.recorder.state().memories.root(memory).and_then(|root| root.host.clone());
-    let Some((pointer, rows, to, recorded)) = host else { return };
-    let bytes = pointer.rows(rows);
-    if !recorded.matches(&bytes) {
-        let data = call.recorder.store(&bytes);
-        call.emit_on_host(Op::Write { to, data: Some(data.clone()), unmap: false });
-        if let Some(root) = call.recorder.state().memories.root(memory) {
-            root.host = Some((pointer, rows, to, data));
-        }
     }
 }
 
@@ -264,44 +249,12 @@ fn choose_snapshots(call: &Call, memories: &[Memory]) -> (Vec<Memory>, Vec<Memor
 }
 
 pub fn after(call: &mut Call) {
-    /// `ticket` is the command's id and, in its low byte, the driver.
-    extern "C" fn completed(event: u64, status: i32, ticket: u64) {
-        let Some(recorder) = Recorder::get() else { return };
-        recorder.guard(|| {
-            let time = |name| {
-                Driver(ticket as u8 as usize).number(Func::clGetEventProfilingInfo, &[event], name)
-            };
-            let times =
-                time(cl::CL_PROFILING_COMMAND_START).zip(time(cl::CL_PROFILING_COMMAND_END));
-            recorder.complete(Completion {
-                command: CommandId(ticket >> 8),
-                status,
-                start: times.map_or(0, |(start, _)| start / 1000),
-                duration: times.map(|(start, end)| end.saturating_sub(start) / 1000),
-            });
-        });
-    }
-    extern "C" fn all_completed(_: u64, status: i32, commands: *mut Vec<CommandId>) {
-        // SAFETY: `after` leaked the list for this call, which the driver makes once.
-        for command in *unsafe { Box::from_raw(commands) } {
-            Recorder::get().inspect(|recorder| {
-                recorder.complete(Completion { command, status, start: 0, duration: None })
-            });
-        }
-    }
     let Plan::Launch(Launch { dispatches, outputs }) = std::mem::take(&mut call.plan) else {
         return;
     };
     seed::count_dispatches(call, dispatches.len());
     let Some(event) = call.event().filter(|_| call.is_recorded) else { return };
-    let (callback, ticket) = match dispatches[..] {
-        [only] if only == call.command => {
-            (completed as *const (), only.0 << 8 | call.driver.0 as u64)
-        }
-        _ => (all_completed as *const (), crate::host::out(Box::into_raw(Box::new(dispatches)))),
-    };
-    call.driver
-        .call(Func::clSetEventCallback, &[event, cl::CL_COMPLETE as u64, callback as u64, ticket]);
+    completion::watch(call, event, dispatches);
     for memory in &outputs {
         capture::snapshot(call, memory, memory.described.whole(), Purpose::After, &[event]);
     }

@@ -121,6 +121,12 @@ impl Driver {
         Some(u64::from_le_bytes(bytes))
     }
 
+    /// How an event stands: above 0 until it ends, and below 0 if it failed.
+    pub fn status(self, event: u64) -> i32 {
+        self.number(Func::clGetEventInfo, &[event], opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
+            .map_or(-1, |status| status as i32)
+    }
+
     pub fn words(self, func: Func, subject: &[u64], name: u32) -> Vec<u64> {
         self.bytes(func, subject, name).unwrap_or_default().chunks(8).map(little_endian).collect()
     }

@@ -331,6 +331,9 @@ impl Call {
         if let Some(event) = self.event().filter(|_| status == 0 && !self.program_has_event()) {
             self.driver.call(Func::clReleaseEvent, &[event]);
         }
+        if self.is_blocking() {
+            crate::completion::poll(self.recorder);
+        }
         match self.func {
             Func::clWaitForEvents if status == 0 => capture::reveal(self.recorder, &self.waits),
             Func::clGetEventInfo | Func::clGetEventProfilingInfo => {

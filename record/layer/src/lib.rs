@@ -1,7 +1,7 @@
 //! The library that is loaded into the recorded program, as an OpenCL layer.
 //!
-//! Contract: any thread may call, also from inside a driver's callback. No lock is held across a
-//! call into the driver. Nothing here waits for the device where the program would not, prints,
+//! Contract: any thread may call, also from inside a driver's callback. No lock that a callback needs is
+//! held across a call into the driver. Nothing here waits for the device where the program would not, prints,
 //! or unwinds into the program. If recording fails, it stops and the program runs on.
 //!
 //! Every OpenCL parameter is an integer or a pointer, so on a 64-bit host a call is a row of
@@ -13,6 +13,7 @@ mod argument;
 mod budget;
 mod capture;
 mod command_buffer;
+mod completion;
 mod dispatch;
 mod driver;
 mod entry;

@@ -37,7 +37,7 @@ pub struct Root {
     pub is_shared: bool,
     /// With `CL_MEM_USE_HOST_PTR`, the program's memory and its last recorded contents, for as
     /// long as no command has written it.
-    pub host: Option<(Ptr, Rows, format::Region, Blob)>,
+    pub host: Option<(Ptr, Rows, Blob)>,
 }
 
 #[derive(Default)]
@@ -239,7 +239,7 @@ pub fn new_memory(call: &mut Call, handle: u64) {
     let rows =
         memory.host_rows([0; 3], to.extent, row_pitch, slice_pitch).filter(|_| !pointer.is_null());
     let rows = rows.filter(|_| call.is_recorded && described.root == id);
-    let given = rows.map(|rows| (pointer, rows, to, call.recorder.store(&pointer.rows(rows))));
+    let given = rows.map(|rows| (pointer, rows, call.recorder.store(&pointer.rows(rows))));
     register(call, memory, |root| {
         // What a fresh buffer happens to hold matters only if a kernel can read it.
         root.stale = given.is_none() && described.flags & cl::CL_MEM_WRITE_ONLY == 0;

@@ -8,6 +8,7 @@ use clrewind_wire::Message;
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+const NVIDIA: u64 = 0x10DE;
 const PROFILING: u64 = cl::CL_QUEUE_PROFILING_ENABLE;
 
 #[derive(Default)]
@@ -23,11 +24,17 @@ struct Shadow {
     queue: Queue,
     /// The property list that the program passed, with its end.
     list: Option<Vec<u64>>,
+    is_polled: bool,
 }
 
 impl Queues {
     pub fn is_in_order(&self, handle: u64) -> bool {
         self.by_handle.get(&handle).is_some_and(|shadow| shadow.queue.is_in_order())
+    }
+
+    /// Whether the ends of its dispatches are asked for, not called back.
+    pub fn is_polled(&self, handle: u64) -> bool {
+        self.by_handle.get(&handle).is_some_and(|shadow| shadow.is_polled)
     }
 
     pub fn on_device(&self, handle: u64) -> Option<QueueId> {
@@ -83,6 +90,9 @@ pub fn new_queue(call: &Call, handle: u64) {
         QueueId(call.recorder.adopt(Class::Queue, handle)),
         crate::platform::device(call, call.args[1]),
     );
+    let is_nvidia =
+        call.driver.number(Func::clGetDeviceInfo, &[call.args[1]], cl::CL_DEVICE_VENDOR_ID)
+            == Some(NVIDIA);
     let mut state = call.recorder.state();
     let queue = Queue {
         id,
@@ -99,7 +109,11 @@ pub fn new_queue(call: &Call, handle: u64) {
     };
     state.queues.by_handle.insert(
         handle,
-        Shadow { queue, list: (call.func != Func::clCreateCommandQueue).then(with_end) },
+        Shadow {
+            queue,
+            list: (call.func != Func::clCreateCommandQueue).then(with_end),
+            is_polled: is_nvidia && queue.is_in_order(),
+        },
     );
     call.recorder.send(&Message::Object(Object::Queue(queue)));
 }

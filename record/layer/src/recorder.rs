@@ -50,6 +50,7 @@ impl State {
 pub struct Recorder {
     pub session: Session,
     pub process: u32,
+    pub backlog: crate::completion::Backlog,
     stopped: AtomicBool,
     ring: Apart<Mutex<Producer>>,
     /// The driver's threads report completions while the program's enqueue, so they have a ring to themselves.
@@ -118,6 +119,7 @@ impl Recorder {
         Some(Recorder {
             session,
             process,
+            backlog: Default::default(),
             stopped,
             ring: Apart(Mutex::new(ring)),
             completions: Apart(Mutex::default()),

@@ -10,7 +10,7 @@ use crate::intercept::Call;
 use crate::memory::Memory;
 use crate::recorder::Recorder;
 use clrewind_format::api::Func;
-use clrewind_format::{Object, Op, Region};
+use clrewind_format::{Blob, Object, Op, Region};
 use clrewind_wire::{Counter, Message, Settings};
 
 fn is_launch(call: &Call) -> bool {
@@ -107,13 +107,36 @@ pub fn before_use(call: &mut Call, memories: &[Memory], replaced: Option<Region>
             }
         }
     }
-    if let Some(waits) = (!missing.is_empty()).then(|| call.passed_waits()).flatten() {
-        for root in &missing {
+    read_anew(call, &missing);
+}
+
+/// Records what `roots` hold before the call's command.
+fn read_anew(call: &mut Call, roots: &[Memory]) {
+    if let Some(waits) = (!roots.is_empty()).then(|| call.passed_waits()).flatten() {
+        for root in roots {
             record_as_write(call, root, &waits)
                 .into_iter()
                 .for_each(|taken| call.wait_if_unordered(taken));
         }
     }
+}
+
+/// Call before a launch. What the program stores, unmapped, in `CL_MEM_USE_HOST_PTR` memory reaches a kernel
+/// on some drivers and not on others, so only the device can say what such a buffer now holds.
+pub fn notice_host_stores(call: &mut Call, memories: &[Memory]) {
+    let recorder = call.recorder;
+    let changed = |memory: &Memory| {
+        let (pointer, rows, known) = recorder.state().memories.root(memory)?.host.clone()?;
+        let now = Some(pointer.rows(rows))
+            .filter(|bytes| !known.matches(bytes))
+            .map(|bytes| Blob::digest(&bytes))?;
+        let mut state = recorder.state();
+        let root = state.memories.root(memory)?;
+        root.host = Some((pointer, rows, now));
+        Some(root.memory)
+    };
+    let roots = Vec::from_iter(memories.iter().filter(|_| call.is_recorded).filter_map(changed));
+    read_anew(call, &roots);
 }
 
 fn listed(call: &Call) -> Vec<Memory> {

@@ -1,0 +1,133 @@
+//! The ends of dispatches, and their times.
+//!
+//! Each dispatch has a callback, since on most drivers the next one's crash ends the process. On NVIDIA's it does not,
+//! and a callback costs two launches' time. There the events are polled: once the program has waited, and by a thread.
+
+use crate::driver::Driver;
+use crate::host::out;
+use crate::intercept::Call;
+use crate::recorder::Recorder;
+use clrewind_format::api::Func::*;
+use clrewind_format::{CommandId, Completion};
+use opencl_sys as cl;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Mutex, OnceLock};
+use std::thread::Thread;
+use std::time::Duration;
+
+const POLL_PERIOD: Duration = Duration::from_millis(1);
+
+/// The dispatches that are polled.
+#[derive(Default)]
+pub struct Backlog {
+    /// By in-order queue, oldest first, each with its event retained.
+    queues: Mutex<BTreeMap<u64, VecDeque<(Driver, u64, CommandId)>>>,
+    /// Held by whoever polls. Set once the process exits, when the driver may go at any moment.
+    is_closed: Mutex<bool>,
+    poller: OnceLock<Option<Thread>>,
+}
+
+fn on_completion(driver: Driver, event: u64, callback: *const (), ticket: u64) {
+    driver.call(clSetEventCallback, &[event, cl::CL_COMPLETE as u64, callback as u64, ticket]);
+}
+
+fn report(recorder: &Recorder, driver: Driver, (event, command): (u64, CommandId), status: i32) {
+    let time = |name| driver.number(clGetEventProfilingInfo, &[event], name);
+    let times = time(cl::CL_PROFILING_COMMAND_START).zip(time(cl::CL_PROFILING_COMMAND_END));
+    recorder.complete(Completion {
+        command,
+        status,
+        start: times.map_or(0, |(start, _)| start / 1000),
+        duration: times.map(|(start, end)| end.saturating_sub(start) / 1000),
+    });
+}
+
+/// Reports what has ended, and tells whether more is awaited.
+pub fn poll(recorder: &Recorder) -> Option<bool> {
+    let backlog = &recorder.backlog;
+    backlog.poller.get()?;
+    let _turn = backlog.is_closed.lock().ok().filter(|is_closed| !**is_closed)?;
+    let queues = Vec::from_iter(backlog.queues.lock().ok()?.keys().copied());
+    for queue in queues {
+        let oldest = || backlog.queues.lock().ok()?.get(&queue)?.front().copied();
+        while let Some((driver, event, command)) = oldest() {
+            let status @ ..=0 = driver.status(event) else { break };
+            report(recorder, driver, (event, command), status);
+            driver.call(clReleaseEvent, &[event]);
+            backlog.queues.lock().ok()?.get_mut(&queue)?.pop_front();
+        }
+    }
+    let mut queues = backlog.queues.lock().ok()?;
+    queues.retain(|_, events| !events.is_empty());
+    Some(!queues.is_empty())
+}
+
+/// Starts the thread that polls. It gets none of the program's signals.
+fn start_poller(recorder: &'static Recorder) -> Option<Thread> {
+    extern "C" fn close() {
+        if let Some(recorder) = Recorder::get() {
+            recorder.guard(|| poll(recorder));
+            _ = recorder.backlog.is_closed.lock().map(|mut is_closed| *is_closed = true);
+        }
+    }
+    let work = move || loop {
+        std::thread::sleep(POLL_PERIOD);
+        if recorder.guard(|| poll(recorder)).flatten() != Some(true) {
+            std::thread::park();
+        }
+    };
+    // SAFETY: the sets are valid for writing, and the library is never unloaded.
+    unsafe {
+        let [mut all, mut before] = std::mem::zeroed::<[libc::sigset_t; 2]>();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let started = std::thread::Builder::new().name("clrewind".into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        libc::atexit(close);
+        Some(started.ok()?.thread().clone())
+    }
+}
+
+/// Has the end of `event` reported as that of the call's `dispatches`.
+pub fn watch(call: &Call, event: u64, dispatches: Vec<CommandId>) {
+    /// `ticket` is the command's id and, in its low byte, the driver.
+    extern "C" fn ended(event: u64, status: i32, ticket: u64) {
+        let (driver, command) = (Driver(ticket as u8 as usize), CommandId(ticket >> 8));
+        Recorder::get()
+            .map(|recorder| recorder.guard(|| report(recorder, driver, (event, command), status)));
+    }
+    extern "C" fn all_ended(_: u64, status: i32, commands: *mut Vec<CommandId>) {
+        // SAFETY: `watch` leaked the list for this call, which the driver makes once.
+        for command in *unsafe { Box::from_raw(commands) } {
+            Recorder::get().inspect(|recorder| {
+                recorder.complete(Completion { command, status, start: 0, duration: None })
+            });
+        }
+    }
+    if dispatches != [call.command] {
+        return on_completion(
+            call.driver,
+            event,
+            all_ended as *const (),
+            out(Box::into_raw(Box::new(dispatches))),
+        );
+    }
+    let (backlog, is_polled) =
+        (&call.recorder.backlog, call.recorder.state().queues.is_polled(call.queue_handle));
+    let Some(poller) = is_polled
+        .then(|| backlog.poller.get_or_init(|| start_poller(call.recorder)).as_ref())
+        .flatten()
+    else {
+        return on_completion(
+            call.driver,
+            event,
+            ended as *const (),
+            call.command.0 << 8 | call.driver.0 as u64,
+        );
+    };
+    call.driver.call(clRetainEvent, &[event]);
+    if let Ok(mut queues) = backlog.queues.lock() {
+        queues.entry(call.queue_handle).or_default().push_back((call.driver, event, call.command));
+    }
+    poller.unpark();
+}
