@@ -11,6 +11,7 @@ use clrewind_format::api::Func::*;
 use clrewind_format::{CommandId, Completion};
 use opencl_sys as cl;
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::thread::Thread;
 use std::time::Duration;
@@ -22,8 +23,10 @@ const POLL_PERIOD: Duration = Duration::from_millis(1);
 pub struct Backlog {
     /// By in-order queue, oldest first, each with its event retained.
     queues: Mutex<BTreeMap<u64, VecDeque<(Driver, u64, CommandId)>>>,
-    /// Held by whoever polls. Set once the process exits, when the driver may go at any moment.
-    is_closed: Mutex<bool>,
+    /// Held by whoever polls.
+    turn: Mutex<()>,
+    /// Whether the process is exiting, when the driver may go at any moment.
+    is_closed: AtomicBool,
     poller: OnceLock<Option<Thread>>,
 }
 
@@ -46,7 +49,7 @@ fn report(recorder: &Recorder, driver: Driver, (event, command): (u64, CommandId
 pub fn poll(recorder: &Recorder) -> Option<bool> {
     let backlog = &recorder.backlog;
     backlog.poller.get()?;
-    let _turn = backlog.is_closed.lock().ok().filter(|is_closed| !**is_closed)?;
+    let _turn = backlog.turn.lock().ok().filter(|_| !backlog.is_closed.load(SeqCst))?;
     let queues = Vec::from_iter(backlog.queues.lock().ok()?.keys().copied());
     for queue in queues {
         let oldest = || backlog.queues.lock().ok()?.get(&queue)?.front().copied();
@@ -65,10 +68,12 @@ pub fn poll(recorder: &Recorder) -> Option<bool> {
 /// Starts the thread that polls. It gets none of the program's signals.
 fn start_poller(recorder: &'static Recorder) -> Option<Thread> {
     extern "C" fn close() {
-        if let Some(recorder) = Recorder::get() {
-            recorder.guard(|| poll(recorder));
-            _ = recorder.backlog.is_closed.lock().map(|mut is_closed| *is_closed = true);
-        }
+        let Some(Recorder { backlog, .. }) = Recorder::get() else { return };
+        backlog.is_closed.store(true, SeqCst);
+        // Not for ever: a signal's handler may exit in the middle of this thread's own turn.
+        (0..100)
+            .take_while(|_| backlog.turn.try_lock().is_err())
+            .for_each(|_| std::thread::sleep(POLL_PERIOD));
     }
     let work = move || loop {
         std::thread::sleep(POLL_PERIOD);

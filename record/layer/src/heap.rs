@@ -59,17 +59,18 @@ impl Heap {
         self.mapping(word).is_some()
     }
 
+    fn word(&mut self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        let read = self.memory.seek_relative(address.wrapping_sub(self.position) as i64);
+        let read = read.and_then(|()| self.memory.read_exact(&mut word));
+        self.position =
+            if read.is_ok() { address + 8 } else { self.memory.seek(SeekFrom::Start(0)).ok()? };
+        read.ok().map(|()| u64::from_ne_bytes(word))
+    }
+
     /// The size and the flags of the block at `start`.
     fn header(&mut self, start: u64) -> Option<(u64, u64)> {
-        let mut word = [0; 8];
-        let read = self.memory.seek_relative((start + 8).wrapping_sub(self.position) as i64);
-        let read = read.and_then(|()| self.memory.read_exact(&mut word));
-        self.position = if read.is_ok() {
-            start + HEADER
-        } else {
-            self.memory.seek(SeekFrom::Start(0)).ok()?
-        };
-        read.ok().map(|()| u64::from_ne_bytes(word)).map(|word| (word & !FLAGS, word & FLAGS))
+        self.word(start.checked_add(8)?).map(|word| (word & !FLAGS, word & FLAGS))
     }
 
     /// The block in use at `address`, in the heap whose first block is at `first`.
@@ -101,6 +102,10 @@ impl Heap {
 
     fn in_thread_heap(&mut self, span: &Range<u64>, address: u64) -> Option<Range<u64>> {
         let base = Some(address & !(THREAD_HEAP - 1)).filter(|base| span.contains(base))?;
+        // It starts with a pointer to its arena, which lies near the start of such a heap.
+        self.word(base).filter(|&arena| {
+            (1..PAGE).contains(&(arena % THREAD_HEAP)) && self.is_address(arena)
+        })?;
         let mut starts = (base..base + PAGE).step_by(HEADER as usize);
         let first = starts.find(|&start| {
             self.header(start).is_some_and(|own| own.1 == PREVIOUS_IN_USE | OF_A_THREAD)
@@ -110,11 +115,17 @@ impl Heap {
 
     /// A large block has pages of its own. The system joins those of neighbours into one mapping.
     fn mapped_alone(&mut self, span: &Range<u64>, address: u64) -> Option<Range<u64>> {
-        (span.start / PAGE..=address / PAGE).rev().map(|page| page * PAGE).find_map(|start| {
-            let (size, flags) = self.header(start)?;
-            let fits = size % PAGE == 0 && (address - start + 1..=span.end - start).contains(&size);
-            (flags == MAPPED && fits).then(|| start + HEADER..start + size)
-        })
+        let mut start = span.start;
+        while start <= address {
+            let (before, (size, flags)) = (self.word(start)?, self.header(start)?);
+            let is_block = (before, flags, size % PAGE) == (0, MAPPED, 0)
+                && (1..=span.end - start).contains(&size);
+            if is_block && address < start + size {
+                return Some(start + HEADER..start + size);
+            }
+            start += if is_block { size } else { PAGE };
+        }
+        None
     }
 }
 
@@ -125,10 +136,15 @@ mod tests {
     #[test]
     fn a_pointer_leads_to_its_own_block_and_no_further() {
         let mut random = fastrand::Rng::with_seed(1);
-        let blocks = Vec::from_iter((0..200).map(|at| vec![7u8; random.usize(1..16 << (at % 18))]));
+        let mut blocks =
+            Vec::from_iter((0..200).map(|at| vec![0u64; random.usize(1..2 << (at % 18))]));
+        // Their contents look like the headers of blocks.
+        blocks.iter_mut().flatten().for_each(|word| {
+            *word = [0, PAGE | MAPPED, 32 | OF_A_THREAD | PREVIOUS_IN_USE][random.usize(..3)]
+        });
         let mut heap = Heap::open().unwrap();
         for block in &blocks {
-            let (start, size) = (block.as_ptr() as u64, block.len() as u64);
+            let (start, size) = (block.as_ptr() as u64, 8 * block.len() as u64);
             let found = heap.block_at(start + random.u64(..size)).unwrap();
             assert_eq!(found.start, start);
             assert!(
