@@ -89,7 +89,8 @@ fn system_svm_is_captured_block_by_block() {
         scratch.record_unnoticed(&["--follow-pointers"], &program);
         assert_all_identical(&scratch, driver);
         scratch.run("dump", &["--dispatch", "0", "--arg", "0", "-o", "block"]).exits(0);
-        assert_eq!(scratch.path("block").metadata().unwrap().len(), 2048 + 8);
+        // `malloc` rounds up, and keeps a rest that is too small for a block.
+        assert!([2056, 2072].contains(&scratch.path("block").metadata().unwrap().len()));
         let replies = scratch
             .debug_on_device(&["--dispatch", "3", "--item", "7"], &["continue", "print sum"]);
         assert_eq!(

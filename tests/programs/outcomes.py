@@ -6,7 +6,11 @@ import pyopencl as cl
 
 SOURCE = """
 kernel void unwritten(global int *out, global int *count) { if (get_global_id(0) & 1) out[get_global_id(0)] = 1; }
-kernel void nondeterministic(global int *out, global int *count) { out[atomic_inc(count)] = get_global_id(0); }
+kernel void nondeterministic(global int *out, global int *count) {
+    // Long enough for a second thread to join in on a busy machine.
+    for (int i = 0; i < 10; i++) atomic_add(count, 0);
+    out[atomic_inc(count)] = get_global_id(0);
+}
 kernel void mismatch(global int *out, global int *count) {
     float v = sqrt(*count - 1.0f);
     out[get_global_id(0)] = v != v;
