@@ -7,9 +7,13 @@ use clrewind_format::*;
 use clrewind_wire::{Consumer, Message, Packet, Settings};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 /// Room in the ring is given back after about this many bytes.
 const BATCH_BYTES: u64 = 4 << 20;
+
+/// On a busy machine each yield costs a whole turn, so one look at a ring yields only for this long.
+const YIELDING_TIME: Duration = Duration::from_millis(10);
 
 /// A call that has not returned.
 struct Open {
@@ -102,7 +106,9 @@ impl Assembler {
     pub fn drain(&mut self, ring: &mut Consumer) -> Result<u64> {
         let (process, backlog) = (ring.process(), ring.backlog());
         // While packing keeps up, it takes one core, and leaves that to any thread of the driver's that waits.
-        let at_once = if backlog < BATCH_BYTES { 1 } else { usize::MAX };
+        // A flight recorder can't afford to lag.
+        let (started, may_yield) =
+            (Instant::now(), backlog < BATCH_BYTES && self.settings.keep_last.is_none());
         for _ in 0..backlog.div_ceil(BATCH_BYTES) {
             ring.consume(BATCH_BYTES, |packets| {
                 // Chunks are packed together, but reach the file before any event that names them.
@@ -119,10 +125,15 @@ impl Assembler {
                         )))?,
                     }
                 }
-                for some in chunks.chunks(at_once) {
+                let mut chunks = chunks.into_iter();
+                while may_yield
+                    && started.elapsed() < YIELDING_TIME
+                    && let Some(chunk) = chunks.next()
+                {
                     std::thread::yield_now();
-                    self.writer.store_chunks(some.iter().copied())?;
+                    self.writer.store_chunks([chunk])?;
                 }
+                self.writer.store_chunks(chunks)?;
                 held.into_iter()
                     .try_for_each(|(thread, message)| self.take((process, thread), message))
             })?;
