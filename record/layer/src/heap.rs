@@ -16,6 +16,7 @@ const FLAGS: u64 = 7;
 /// A block's memory starts this far into it, and ends with the first word of the next.
 const HEADER: u64 = 16;
 const PAGE: u64 = 4096;
+const WALKS: usize = 16;
 /// The heap of a thread starts at a multiple of this, with less than a page of bookkeeping.
 const THREAD_HEAP: u64 = 64 << 20;
 
@@ -73,19 +74,32 @@ impl Heap {
         self.word(start.checked_add(8)?).map(|word| (word & !FLAGS, word & FLAGS))
     }
 
-    /// The block in use at `address`, in the heap whose first block is at `first`.
-    fn walk(&mut self, first: u64, address: u64) -> Option<Range<u64>> {
+    /// The starts of the block at `address` and of the next, in the heap whose first block is at `first`.
+    fn step_to(&mut self, first: u64, address: u64) -> Option<[u64; 2]> {
         let mut starts = self.walked.remove(&first).unwrap_or(vec![first]);
         while let Some(&last) = starts.last().filter(|&&last| last + 8 <= address) {
             let (size, flags) = self.header(last)?;
-            starts.push(
-                last.checked_add(size)
-                    .filter(|_| size >= HEADER && size % HEADER == 0 && flags & MAPPED == 0)?,
-            );
+            let is_sound = size >= HEADER && size % HEADER == 0 && flags & MAPPED == 0;
+            starts.push(last.checked_add(size).filter(|&next| is_sound && self.is_address(next))?);
         }
         let after = starts.partition_point(|&start| start + 8 <= address);
-        let (start, next) = (starts[after.saturating_sub(1)], starts[after]);
+        let found = [starts[after.saturating_sub(1)], starts[after]];
         self.walked.insert(first, starts);
+        Some(found)
+    }
+
+    /// That block, if it is in use. A walk that another thread's change has led astray is taken again.
+    fn walk(&mut self, first: u64, address: u64) -> Option<Range<u64>> {
+        let [start, next] = (0..WALKS).find_map(|_| {
+            let found = self.step_to(first, address).filter(|&[start, next]| {
+                self.header(start).is_some_and(|own| start + own.0 == next)
+            });
+            if found.is_none() {
+                self.walked.remove(&first);
+                self.position = self.memory.seek(SeekFrom::Start(0)).ok()?;
+            }
+            found
+        })?;
         (self.header(next)?.1 & PREVIOUS_IN_USE != 0).then(|| start + HEADER..next + 8)
     }
 
@@ -106,11 +120,12 @@ impl Heap {
         self.word(base).filter(|&arena| {
             (1..PAGE).contains(&(arena % THREAD_HEAP)) && self.is_address(arena)
         })?;
-        let mut starts = (base..base + PAGE).step_by(HEADER as usize);
-        let first = starts.find(|&start| {
-            self.header(start).is_some_and(|own| own.1 == PREVIOUS_IN_USE | OF_A_THREAD)
-        })?;
-        self.walk(first, address)
+        (base..base + PAGE).step_by(HEADER as usize).find_map(|start| {
+            let (size, flags) = self.header(start)?;
+            let may_be_first = flags & !OF_A_THREAD == PREVIOUS_IN_USE
+                && (2 * HEADER..THREAD_HEAP).contains(&size);
+            may_be_first.then(|| self.walk(start, address))?
+        })
     }
 
     /// A large block has pages of its own. The system joins those of neighbours into one mapping.
@@ -153,5 +168,18 @@ mod tests {
             );
         }
         assert_eq!(heap.block_at(&raw const random as u64), None);
+    }
+
+    #[test]
+    fn a_block_is_found_while_another_thread_frees_its_neighbours() {
+        let (sender, receiver) = std::sync::mpsc::sync_channel::<Vec<u8>>(200);
+        let mut random = fastrand::Rng::with_seed(2);
+        std::thread::spawn(move || receiver.iter().for_each(|mut block| block.fill(0xEE)));
+        for _ in 0..500 {
+            (0..200).for_each(|_| sender.send(vec![0xEE; random.usize(1..20_000)]).unwrap());
+            let block = vec![1u8; random.usize(1..20_000)];
+            let found = Heap::open().unwrap().block_at(block.as_ptr() as u64);
+            assert_eq!(found.map(|own| own.start), Some(block.as_ptr() as u64));
+        }
     }
 }
