@@ -18,11 +18,14 @@ use std::time::Duration;
 
 const POLL_PERIOD: Duration = Duration::from_millis(1);
 
+/// A dispatch's event, between its driver and its command.
+type Watched = (Driver, u64, CommandId);
+
 /// The dispatches that are polled.
 #[derive(Default)]
 pub struct Backlog {
     /// By in-order queue, oldest first, each with its event retained.
-    queues: Mutex<BTreeMap<u64, VecDeque<(Driver, u64, CommandId)>>>,
+    queues: Mutex<BTreeMap<u64, VecDeque<Watched>>>,
     /// Held by whoever polls.
     turn: Mutex<()>,
     /// Whether the process is exiting, when the driver may go at any moment.

@@ -16,7 +16,7 @@ const FLAGS: u64 = 7;
 /// A block's memory starts this far into it, and ends with the first word of the next.
 const HEADER: u64 = 16;
 const PAGE: u64 = 4096;
-const WALKS: usize = 16;
+const WALKS: usize = 32;
 /// The heap of a thread starts at a multiple of this, with less than a page of bookkeeping.
 const THREAD_HEAP: u64 = 64 << 20;
 
@@ -74,33 +74,34 @@ impl Heap {
         self.word(start.checked_add(8)?).map(|word| (word & !FLAGS, word & FLAGS))
     }
 
-    /// The starts of the block at `address` and of the next, in the heap whose first block is at `first`.
-    fn step_to(&mut self, first: u64, address: u64) -> Option<[u64; 2]> {
-        let mut starts = self.walked.remove(&first).unwrap_or(vec![first]);
+    /// Goes on from the last of `starts` to the block at `address`, and returns its start and that of the next.
+    fn step_to(&mut self, starts: &mut Vec<u64>, address: u64) -> Option<[u64; 2]> {
+        self.position = self.memory.seek(SeekFrom::Start(0)).ok()?;
         while let Some(&last) = starts.last().filter(|&&last| last + 8 <= address) {
             let (size, flags) = self.header(last)?;
             let is_sound = size >= HEADER && size % HEADER == 0 && flags & MAPPED == 0;
             starts.push(last.checked_add(size).filter(|&next| is_sound && self.is_address(next))?);
         }
         let after = starts.partition_point(|&start| start + 8 <= address);
-        let found = [starts[after.saturating_sub(1)], starts[after]];
-        self.walked.insert(first, starts);
-        Some(found)
+        Some([starts[after.saturating_sub(1)], starts[after]])
     }
 
-    /// That block, if it is in use. A walk that another thread's change has led astray is taken again.
+    /// The block in use at `address`, in the heap whose first block is at `first`. Another thread's change can
+    /// lead a walk astray, so several in a row must agree.
     fn walk(&mut self, first: u64, address: u64) -> Option<Range<u64>> {
-        let [start, next] = (0..WALKS).find_map(|_| {
-            let found = self.step_to(first, address).filter(|&[start, next]| {
-                self.header(start).is_some_and(|own| start + own.0 == next)
-            });
-            if found.is_none() {
-                self.walked.remove(&first);
-                self.position = self.memory.seek(SeekFrom::Start(0)).ok()?;
-            }
-            found
-        })?;
-        (self.header(next)?.1 & PREVIOUS_IN_USE != 0).then(|| start + HEADER..next + 8)
+        let mut starts = self.walked.remove(&first).unwrap_or(vec![first]);
+        let (known, mut last) = (starts.len(), [None; 3]);
+        let found = (0..WALKS).find_map(|turn| {
+            starts.truncate(known);
+            last[turn % 3] = self.step_to(&mut starts, address);
+            last[0].filter(|_| last == [last[0]; 3])
+        });
+        let found = found
+            .filter(|&[_, next]| self.header(next).is_some_and(|own| own.1 & PREVIOUS_IN_USE != 0));
+        // A later walk goes on from this block, which stays where it is.
+        starts.truncate(if found.is_some() { known.max(starts.len() - 1) } else { known });
+        self.walked.insert(first, starts);
+        found.map(|[start, next]| start + HEADER..next + 8)
     }
 
     /// The memory of the block in use that `address` lies in.
@@ -117,10 +118,21 @@ impl Heap {
     fn in_thread_heap(&mut self, span: &Range<u64>, address: u64) -> Option<Range<u64>> {
         let base = Some(address & !(THREAD_HEAP - 1)).filter(|base| span.contains(base))?;
         // It starts with a pointer to its arena, which lies near the start of such a heap.
-        self.word(base).filter(|&arena| {
+        let arena = self.word(base).filter(|&arena| {
             (1..PAGE).contains(&(arena % THREAD_HEAP)) && self.is_address(arena)
         })?;
-        (base..base + PAGE).step_by(HEADER as usize).find_map(|start| {
+        // An arena's bits for its bins can pass for a header. It ends with two sizes in whole pages.
+        let mut is_size = |at| {
+            self.word(at).is_some_and(|word| word % PAGE == 0 && (PAGE..1 << 40).contains(&word))
+        };
+        let from = match (base..base + PAGE).contains(&arena) {
+            true => (arena..base + PAGE)
+                .step_by(8)
+                .find(|&at| is_size(at) && is_size(at + 8))?
+                .next_multiple_of(HEADER),
+            false => base,
+        };
+        (from..base + PAGE).step_by(HEADER as usize).find_map(|start| {
             let (size, flags) = self.header(start)?;
             let may_be_first = flags & !OF_A_THREAD == PREVIOUS_IN_USE
                 && (2 * HEADER..THREAD_HEAP).contains(&size);
