@@ -1,4 +1,4 @@
-//! Every kernel of programs that others wrote is instrumented, and gives its plain results.
+//! Whole suites that others wrote: each program replays, and each kernel gives its plain results when instrumented.
 
 use crate::scratch::*;
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,7 +49,8 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
-fn piglit(count: usize) {
+/// The command lines of piglit's tests of the language, shuffled.
+fn piglits_programs() -> Vec<[String; 2]> {
     let root = PathBuf::from(format!("/usr/lib/{}-linux-gnu/piglit", std::env::consts::ARCH));
     let mut files = ["tests/cl/program/execute", "generated_tests/cl"]
         .map(|folder| files_in(&root.join(folder)))
@@ -57,33 +58,36 @@ fn piglit(count: usize) {
     files.retain(|path| path.extension().is_some_and(|own| own == "cl" || own == "program_test"));
     files.sort();
     fastrand::Rng::with_seed(1).shuffle(&mut files);
-    files.truncate(count);
-    let (tester, files, tally) = (
-        root.join("bin/cl-program-tester"),
-        Mutex::new(files),
-        Mutex::new(BTreeMap::<_, Vec<_>>::new()),
-    );
-    let work = || {
-        for file in std::iter::from_fn(|| files.lock().unwrap().pop()) {
-            let (scratch, name) =
-                (Scratch::new(), file.file_stem().unwrap().to_str().unwrap().to_owned());
-            let passes = scratch
-                .record(&[tester.to_str().unwrap(), file.to_str().unwrap()])
-                .out
-                .trim_end()
-                .ends_with("\"result\": \"pass\" }");
-            let outcomes = if passes {
-                log_every_kernel(&scratch)
-            } else {
-                BTreeMap::from([(String::new(), "skipped".into())])
-            };
-            let worst =
-                outcomes.into_values().max_by_key(|own| (!is_sound(own), own != "identical"));
-            tally.lock().unwrap().entry(worst.unwrap_or("skipped".into())).or_default().push(name);
-        }
-    };
+    let line =
+        |file| [root.join("bin/cl-program-tester"), file].map(|path| path.display().to_string());
+    files.into_iter().map(line).collect()
+}
+
+fn passes(done: &Done) -> bool {
+    done.out.trim_end().ends_with("\"result\": \"pass\" }")
+}
+
+fn on_every_core<T: Send>(jobs: impl Iterator<Item = T> + Send, work: impl Fn(T) + Sync) {
+    let jobs = Mutex::new(jobs);
+    let drain = || std::iter::from_fn(|| jobs.lock().unwrap().next()).for_each(&work);
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| _ = scope.spawn(work))
+        (0..std::thread::available_parallelism().unwrap().get())
+            .for_each(|_| _ = scope.spawn(drain))
+    });
+}
+
+fn piglit(count: usize) {
+    let tally = Mutex::new(BTreeMap::<_, Vec<_>>::new());
+    on_every_core(piglits_programs().into_iter().take(count), |[tester, file]| {
+        let (scratch, name) =
+            (Scratch::new(), Path::new(&file).file_stem().unwrap().to_str().unwrap().to_owned());
+        let outcomes = if passes(&scratch.record(&[&tester, &file])) {
+            log_every_kernel(&scratch)
+        } else {
+            BTreeMap::new()
+        };
+        let worst = outcomes.into_values().max_by_key(|own| (!is_sound(own), own != "identical"));
+        tally.lock().unwrap().entry(worst.unwrap_or("skipped".into())).or_default().push(name);
     });
     let mut tally = tally.into_inner().unwrap();
     println!("{:?}", Vec::from_iter(tally.iter().map(|(outcome, names)| (outcome, names.len()))));
@@ -135,4 +139,50 @@ fn every_kernel_of_real_programs() {
         );
     }
     assert!(unsound.is_empty(), "{unsound:#?}");
+}
+
+/// Records and replays each program that `is_run`, prints the sum of the outcomes, and returns how many there were.
+fn replay_each(lines: Vec<Vec<String>>, is_run: fn(&Done) -> bool) -> usize {
+    let (sums, failed) = (Mutex::new(BTreeMap::<String, u64>::new()), Mutex::new(Vec::new()));
+    on_every_core(lines.iter(), |line| {
+        let outcomes = std::panic::catch_unwind(|| {
+            let scratch = Scratch::new();
+            let words = Vec::from_iter(line.iter().map(String::as_str));
+            let recorded = scratch.record(&words);
+            if is_run(&recorded) {
+                return Some(scratch.replays(&[]));
+            }
+            assert!(!is_run(&Done::of(&mut scratch.command(&words))), "{recorded:?}");
+            None
+        });
+        let Ok(outcomes) = outcomes else { return failed.lock().unwrap().push(line) };
+        println!("{line:?}: {}", outcomes.clone().unwrap_or("fails alone too".into()));
+        let Some(outcomes) = outcomes else { return };
+        let mut sums = sums.lock().unwrap();
+        *sums.entry("programs".into()).or_default() += 1;
+        for (outcome, count) in outcomes.as_object().unwrap() {
+            *sums.entry(outcome.clone()).or_default() += count.as_u64().unwrap();
+        }
+    });
+    let (sums, failed) = (sums.into_inner().unwrap(), failed.into_inner().unwrap());
+    println!("{sums:?}");
+    assert!(failed.is_empty(), "{failed:#?}");
+    sums["programs"] as usize
+}
+
+#[test]
+#[ignore = "takes half an hour; scripts/sweep runs it"]
+fn all_of_piglits_programs_replay() {
+    assert!(replay_each(piglits_programs().into_iter().map(Vec::from).collect(), passes) > 600);
+}
+
+#[test]
+#[ignore = "takes an hour; scripts/sweep runs it"]
+fn all_of_clblasts_tests_replay() {
+    let paths = std::fs::read_dir("/usr/bin").unwrap().map(|entry| entry.unwrap().path());
+    let mut programs = Vec::from_iter(paths.map(|path| path.display().to_string()));
+    programs.retain(|path| path.contains("/clblast_test_"));
+    programs.sort();
+    let lines = programs.into_iter().map(|program| vec![program, "-q".into()]).collect();
+    assert!(replay_each(lines, |done| done.status == 0) > 40);
 }

@@ -5,6 +5,7 @@
  * - Arguments have at most 1,024 bytes, and one allocation at most 64 MiB.
  * - The host can't see buffers: a mapping is a copy.
  * - A read-only buffer over host memory is a copy too, which later stores do not reach.
+ * - A callback runs with a lock held that releasing an event takes. The stand-in aborts where a GPU would hang.
  * - VENDOR_ID in the environment is its vendor's.
  * - A watchdog loses the context if a wait takes over WATCHDOG seconds. */
 #include "stand_in.h"
@@ -110,8 +111,37 @@ static cl_int finish(cl_command_queue queue)
     return is_lost ? CL_OUT_OF_RESOURCES : CL_SUCCESS;
 }
 
+typedef struct { void (CL_CALLBACK *function)(cl_event, cl_int, void *); void *data; } Callback;
+
+static __thread int callbacks;
+
+static void CL_CALLBACK call_back(cl_event event, cl_int status, void *data)
+{
+    Callback *callback = data;
+    callbacks++;
+    callback->function(event, status, callback->data);
+    callbacks--;
+    free(callback);
+}
+
+static cl_int set_callback(cl_event event, cl_int status, void (CL_CALLBACK *function)(cl_event, cl_int, void *), void *data)
+{
+    Callback *callback = malloc(sizeof *callback);
+    *callback = (Callback){function, data};
+    return below->clSetEventCallback(event, status, call_back, callback);
+}
+
+static cl_int release_event(cl_event event)
+{
+    if (callbacks)
+        abort();
+    return below->clReleaseEvent(event);
+}
+
 static void fill(cl_icd_dispatch *table)
 {
+    table->clSetEventCallback = set_callback;
+    table->clReleaseEvent = release_event;
     table->clGetDeviceInfo = device_info;
     table->clGetKernelWorkGroupInfo = group_info;
     table->clEnqueueNDRangeKernel = launch;

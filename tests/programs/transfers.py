@@ -88,6 +88,7 @@ def out_of_order():
     first = [program.twice(free, (1024,), None, buffer) for buffer in (a, b)]
     both = program.add(free, (1024,), None, a, b, wait_for=first)
     done = threading.Event()
+    free.flush()
     program.twice(other, (1024,), None, a, wait_for=[both]).set_callback(0, lambda _: done.set())
     other.flush()
     done.wait()

@@ -17,15 +17,21 @@ use clrewind_wire::{Counter, Message};
 use opencl_sys as cl;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 thread_local! {
     static IN_CALLBACK: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
-/// Whether this thread is in one of the program's callbacks, where waiting is not allowed.
+/// Whether this thread is in a callback, where waiting is not allowed.
 pub fn is_in_callback() -> bool {
     IN_CALLBACK.get()
+}
+
+fn as_callback(work: impl FnOnce()) {
+    let was_inside = IN_CALLBACK.replace(true);
+    work();
+    IN_CALLBACK.set(was_inside);
 }
 
 /// Why a snapshot is taken.
@@ -65,13 +71,29 @@ struct Pending {
     place: Mutex<Option<Place>>,
 }
 
-/// What is on its way, and the last command that the program has learned the end of.
 #[derive(Default)]
-pub struct Captures(Vec<Arc<Pending>>, CommandId);
+pub struct Captures {
+    on_their_way: Vec<Arc<Pending>>,
+    /// The last command that the program has learned the end of.
+    learned: CommandId,
+    /// Events that a callback was the last to need. A driver may call back with a lock held that a release takes.
+    spent: Vec<(Driver, u64)>,
+}
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        self.driver.call(clReleaseEvent, &[self.event]);
+        match Recorder::get().filter(|_| is_in_callback()) {
+            Some(recorder) => recorder.state().captures.spent.push((self.driver, self.event)),
+            None => _ = self.driver.call(clReleaseEvent, &[self.event]),
+        }
+    }
+}
+
+/// Releases the events that callbacks have left.
+pub fn release_spent(recorder: &Recorder) {
+    if !is_in_callback() {
+        let spent = std::mem::take(&mut recorder.state().captures.spent);
+        spent.into_iter().for_each(|(driver, event)| _ = driver.call(clReleaseEvent, &[event]));
     }
 }
 
@@ -101,12 +123,19 @@ impl Pending {
         {
             place.send(recorder, &self.capture);
         }
-        recorder.state().captures.0.retain(|other| !Arc::ptr_eq(other, self));
+        recorder.state().captures.on_their_way.retain(|other| !Arc::ptr_eq(other, self));
     }
 }
 
 fn matching(recorder: &Recorder, wanted: impl Fn(&Pending) -> bool) -> Vec<Arc<Pending>> {
-    recorder.state().captures.0.iter().filter(|pending| wanted(pending)).cloned().collect()
+    recorder
+        .state()
+        .captures
+        .on_their_way
+        .iter()
+        .filter(|pending| wanted(pending))
+        .cloned()
+        .collect()
 }
 
 fn span(pointer: Ptr, rows: Rows) -> Range<u64> {
@@ -204,14 +233,14 @@ fn expect(
         is_exposed,
         place,
     });
-    state.captures.0.push(pending.clone());
+    state.captures.on_their_way.push(pending.clone());
     pending
 }
 
 /// Records that the program has learned of an event's end other than by waiting for it.
 fn learn(recorder: &Recorder, event: u64) {
     let command = CommandId(recorder.state().id(Class::Event, event));
-    let is_news = std::mem::replace(&mut recorder.state().captures.1, command) != command;
+    let is_news = std::mem::replace(&mut recorder.state().captures.learned, command) != command;
     if is_news && !recorder.session.settings().is_selective() {
         let id = CommandId(recorder.session.next(Counter::Object(Class::Event)));
         let (call, queue) = Default::default();
@@ -230,7 +259,7 @@ pub fn reveal_to_poll(call: &Call, status: i32) {
     if status == 0 && (call.func == clGetEventProfilingInfo || is_complete()) {
         learn(call.recorder, call.args[0]);
     }
-    if !call.recorder.state().captures.0.is_empty() {
+    if !call.recorder.state().captures.on_their_way.is_empty() {
         let status = call.driver.status(call.args[0]);
         let command = CommandId(call.recorder.state().id(Class::Event, call.args[0]));
         reveal(
@@ -337,11 +366,13 @@ pub fn snapshot(
     waits: &[u64],
 ) -> Option<Retained> {
     extern "C" fn arrived(_: u64, status: i32, pending: *const Pending) {
-        // SAFETY: `snapshot` leaked one reference for this call, which the driver makes once.
-        let pending = unsafe { Arc::from_raw(pending) };
-        if let Some(recorder) = Recorder::get() {
-            recorder.guard(|| pending.settle(recorder, status == 0));
-        }
+        // SAFETY: `snapshot` leaked one weak reference for this call, which the driver makes once.
+        let pending = unsafe { Weak::from_raw(pending) };
+        as_callback(|| {
+            if let Some((recorder, pending)) = Recorder::get().zip(pending.upgrade()) {
+                recorder.guard(|| pending.settle(recorder, status == 0));
+            }
+        });
     }
     // Only a kernel can read a pipe, so what one holds is always rebuilt by a replay.
     let rows = region.rows(&memory.described).filter(|_| memory.described.packet_bytes == 0)?;
@@ -355,7 +386,7 @@ pub fn snapshot(
     let capture =
         Capture { command, before: matches!(purpose, Purpose::Before(_)), region, data: None };
     let pending = expect(call, memory, capture, event, Place::Staging(bytes), Some(purpose));
-    let leaked = address(Arc::into_raw(pending.clone()));
+    let leaked = address(Arc::downgrade(&pending).into_raw());
     call.driver.call(
         clSetEventCallback,
         &[event, cl::CL_COMPLETE as u64, arrived as *const () as u64, leaked],
@@ -377,18 +408,17 @@ pub fn wrap_callback(call: &mut Call) {
     fn forward(wrapped: *mut [u64; 2], args: &[u64]) {
         // SAFETY: `wrap_callback` leaked the box for this call, which the driver makes once.
         let [function, user_data] = *unsafe { Box::from_raw(wrapped) };
-        if let Some(recorder) = Recorder::get() {
-            recorder.guard(|| {
-                reveal(recorder, &[]);
-                // The program may now store to shared memory, and here nothing may be waited for.
-                matching(recorder, |pending| pending.is_exposed)
-                    .iter()
-                    .for_each(|pending| recorder.send(&Message::Capture(pending.capture.clone())));
-            });
-        }
-        let was_inside = IN_CALLBACK.replace(true);
-        call_back(function, &[args, &[user_data]].concat());
-        IN_CALLBACK.set(was_inside);
+        let look = |recorder| {
+            reveal(recorder, &[]);
+            // The program may now store to shared memory, and here nothing may be waited for.
+            matching(recorder, |pending| pending.is_exposed)
+                .iter()
+                .for_each(|pending| recorder.send(&Message::Capture(pending.capture.clone())));
+        };
+        as_callback(|| {
+            Recorder::get().map(|recorder| recorder.guard(|| look(recorder)));
+            call_back(function, &[args, &[user_data]].concat());
+        });
     }
     extern "C" fn on_event(event: u64, status: i32, wrapped: *mut [u64; 2]) {
         if let Some(recorder) = Recorder::get().filter(|_| status == cl::CL_COMPLETE) {

@@ -224,6 +224,7 @@ impl Call {
         let is_frequent = ["clGet", "clRetain", "clRelease", "clSetKernelArg"]
             .iter()
             .any(|prefix| name.starts_with(prefix));
+        capture::release_spent(self.recorder);
         self.is_recorded = seed::is_selected(self);
         if !is_frequent && self.is_recorded {
             self.stack = stack::current(self.recorder);
