@@ -3,8 +3,9 @@
 use crate::lifetimes::Lifetimes;
 use crate::symbols::Symbols;
 use clrewind_format::file::Seal;
+use clrewind_format::words::{Decoder, Words};
 use clrewind_format::*;
-use clrewind_wire::{Consumer, Message, Packet, Settings};
+use clrewind_wire::{Consumer, Message, Packet, RING_BYTES, Settings};
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -26,6 +27,8 @@ struct Open {
 pub struct Assembler {
     writer: Writer,
     settings: Settings,
+    /// From this backlog on, chunks are packed on every core.
+    urgent_bytes: u64,
     /// Where the trace is, once it has its name.
     pub path: Option<PathBuf>,
     /// Gets the trace's id and seal after each flush.
@@ -49,9 +52,16 @@ impl Assembler {
     pub fn new(writer: Writer, settings: Settings, sealed: Box<dyn FnMut(u64, Seal)>) -> Assembler {
         let (path, symbols, lifetimes, open, argument, printed, calls, dispatches) =
             Default::default();
+        // A flight recorder can't afford to lag. Of two cores, the second is the program's.
+        let urgent_bytes = match std::thread::available_parallelism().map_or(1, usize::from) {
+            _ if settings.keep_last.is_some() => 0,
+            ..=2 => RING_BYTES as u64 - 3 * BATCH_BYTES / 2,
+            _ => BATCH_BYTES,
+        };
         Assembler {
             writer,
             settings,
+            urgent_bytes,
             path,
             sealed,
             symbols,
@@ -102,14 +112,12 @@ impl Assembler {
         self.writer.push(&note)
     }
 
-    /// Takes what waits in `ring` now, and returns the number of bytes.
-    pub fn drain(&mut self, ring: &mut Consumer) -> Result<u64> {
-        let (process, backlog) = (ring.process(), ring.backlog());
-        // While packing keeps up, it takes one core, and leaves that to any thread of the driver's that waits.
-        // A flight recorder can't afford to lag.
-        let (started, may_yield) =
-            (Instant::now(), backlog < BATCH_BYTES && self.settings.keep_last.is_none());
+    /// Takes what waits in `ring` now, and returns the number of bytes. Unless the program `has_ended` or is about
+    /// to wait for room, packing takes one core, and leaves that to any thread of the driver's that waits.
+    pub fn drain(&mut self, ring: &mut Consumer, has_ended: bool) -> Result<u64> {
+        let (process, backlog, started) = (ring.process(), ring.backlog(), Instant::now());
         for _ in 0..backlog.div_ceil(BATCH_BYTES) {
+            let is_urgent = has_ended || ring.backlog() >= self.urgent_bytes;
             ring.consume(BATCH_BYTES, |packets| {
                 // Chunks are packed together, but reach the file before any event that names them.
                 let (mut chunks, mut held) = (Vec::new(), Vec::new());
@@ -120,20 +128,15 @@ impl Assembler {
                             self.take((process, thread), message)?
                         }
                         Ok(Packet::Message(thread, message)) => held.push((thread, message)),
-                        Err(_) => self.note(Note::Loss(format!(
-                            "process {process} overwrote the recorder's memory"
-                        )))?,
+                        Err(_) => self.note_overwritten(process)?,
                     }
                 }
-                let mut chunks = chunks.into_iter();
-                while may_yield
-                    && started.elapsed() < YIELDING_TIME
-                    && let Some(chunk) = chunks.next()
-                {
-                    std::thread::yield_now();
-                    self.writer.store_chunks([chunk])?;
+                for together in chunks.chunks(if is_urgent { usize::MAX } else { 1 }) {
+                    if !is_urgent && started.elapsed() < YIELDING_TIME {
+                        std::thread::yield_now();
+                    }
+                    self.writer.store_chunks(together.iter().copied())?;
                 }
-                self.writer.store_chunks(chunks)?;
                 held.into_iter()
                     .try_for_each(|(thread, message)| self.take((process, thread), message))
             })?;
@@ -141,7 +144,14 @@ impl Assembler {
         Ok(backlog)
     }
 
-    fn take(&mut self, thread: (u32, u32), message: Message) -> Result<()> {
+    fn note_overwritten(&mut self, process: u32) -> Result<()> {
+        self.note(Note::Loss(format!("process {process} overwrote the recorder's memory")))
+    }
+
+    fn take(&mut self, thread: (u32, u32), mut words: Decoder) -> Result<()> {
+        let Ok(message) = Message::decode(&mut words) else {
+            return self.note_overwritten(thread.0);
+        };
         if let (Message::ArgumentSet { class, value }, (call, is_open @ true)) =
             (&message, &mut self.argument)
             && (call.process, call.thread) == thread

@@ -162,7 +162,7 @@ impl Collector {
         let exit = loop {
             // Asked first, so that the rings are emptied once more after the end.
             let exit = ended()?;
-            let taken = self.drain()?;
+            let taken = self.drain(exit.is_some())?;
             dirty |= taken > 0;
             if self.assembler.wants_segment()? {
                 self.session.next(Counter::Segment);
@@ -197,12 +197,12 @@ impl Collector {
     }
 
     /// Takes what waits in each ring, and returns the number of bytes.
-    fn drain(&mut self) -> Result<u64, Error> {
+    fn drain(&mut self, has_ended: bool) -> Result<u64, Error> {
         let ready = self.session.last(Counter::ReadyRing);
         if std::mem::replace(&mut self.accepted, ready) != ready {
             self.rings.extend(Consumer::accept(&self.session)?);
         }
-        self.rings.iter_mut().map(|ring| Ok(self.assembler.drain(ring)?)).sum()
+        self.rings.iter_mut().map(|ring| Ok(self.assembler.drain(ring, has_ended)?)).sum()
     }
 
     /// Closes the rings of processes that are gone, and tells whether there were any.
@@ -211,7 +211,7 @@ impl Collector {
             self.rings.extract_if(.., |ring| !unix::is_running(ring.process())).collect();
         let any = !ended.is_empty();
         for mut ring in ended {
-            self.assembler.drain(&mut ring)?;
+            self.assembler.drain(&mut ring, true)?;
             self.assembler.retire(ring.process())?;
         }
         Ok(any)

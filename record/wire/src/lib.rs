@@ -9,7 +9,7 @@ mod ring;
 mod session;
 mod settings;
 
-pub use ring::{Consumer, Packet, Producer};
+pub use ring::{CAPACITY as RING_BYTES, Consumer, Packet, Producer};
 pub use session::{Counter, SESSION_VARIABLE, Session};
 pub use settings::{Settings, Snapshots};
 

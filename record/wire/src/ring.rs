@@ -5,7 +5,7 @@
 
 use crate::{Counter, Message, Session};
 use clrewind_format::ChunkHash;
-use clrewind_format::words::{DecodeError, Decoder, Encoder, Words};
+use clrewind_format::words::{DecodeError, Decoder, Encoder};
 use memmap2::{Advice, MmapRaw};
 use rustc_hash::FxHashSet;
 use std::fs::File;
@@ -14,7 +14,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-const CAPACITY: usize = 32 << 20;
+/// How much can wait in a ring.
+pub const CAPACITY: usize = 32 << 20;
 const CONTROL_BYTES: usize = 64 << 10;
 const PACKET_HEADER: usize = 16;
 
@@ -231,8 +232,8 @@ impl Producer {
 
 /// One thing taken from a ring.
 pub enum Packet<'a> {
-    /// A message from the thread with this id.
-    Message(u32, Message),
+    /// A [`Message`] from the thread with this id. One is large, so it is decoded where it is used.
+    Message(u32, Decoder<'a>),
     /// A chunk of data.
     Chunk(ChunkHash, &'a [u8]),
 }
@@ -308,8 +309,5 @@ fn packet(kind: u64, extra: u64, payload: &[u8]) -> Result<Packet<'_>, DecodeErr
     }
     let (words, text) =
         payload.split_at_checked((extra >> 32) as usize * 8).ok_or(DecodeError::Malformed)?;
-    Ok(Packet::Message(
-        extra as u32,
-        Message::decode(&mut Decoder { words: bytemuck::cast_slice(words), text })?,
-    ))
+    Ok(Packet::Message(extra as u32, Decoder { words: bytemuck::cast_slice(words), text }))
 }
