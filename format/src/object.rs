@@ -192,7 +192,7 @@ structs! {
         pub code: Code,
         /// The options, as passed.
         pub options: Bytes,
-        /// Whether this was `clCompileProgram`, whose result is only linked.
+        /// Whether its result is only linked: that of `clCompileProgram`, or a binary given to `clLinkProgram`.
         pub compile_only: bool,
         /// SPIR-V's specialisation constants, by id.
         pub constants: Vec<Property>,

@@ -5,6 +5,7 @@ use crate::opened::{self, Opened};
 use crate::output::{Meter, Out, count, tell};
 use crate::{FAILED, FOUND};
 use anyhow::Result;
+use clrewind_analyze::check::may_race;
 use clrewind_format::Exit;
 use clrewind_format::compare::{Tolerance, other_lines};
 use clrewind_format::limits::PRINTED_BYTES;
@@ -68,6 +69,12 @@ pub fn run(options: Options) -> Result<u8> {
     if let Some(how) = other_lines([&recorded, &report.printf]).filter(|_| is_comparable) {
         tell(format_args!(
             "clrewind: between the recording and this replay, what the kernels print {how}"
+        ));
+    }
+    if report.mismatches.iter().any(|own| own.kind == Mishap::Data) && may_race(&history)? {
+        tell(format_args!(
+            "clrewind: the program leaves commands on the same memory unordered, and the recording may have run them \
+             in another order; `clrewind check` names any that clash"
         ));
     }
     if options.json {

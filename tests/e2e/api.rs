@@ -157,8 +157,16 @@ fn a_binary_is_stepped_through_the_source_it_came_from() {
 
 #[test]
 fn a_program_linked_from_several_sources_is_stepped() {
-    let scratch = Scratch::new();
-    scratch.record(&[&scratch.compile("tests/programs/features.c"), "linked"]).exits(0);
+    step_linked(&Scratch::new(), "linked");
+}
+
+#[test]
+fn an_object_that_is_linked_from_its_binary_replays_and_is_stepped() {
+    step_linked(&Scratch::on(&intel()), "linked_binary");
+}
+
+fn step_linked(scratch: &Scratch, part: &str) {
+    round_trip(scratch, &scratch.compile("tests/programs/features.c"), part);
     let replies = scratch
         .debug_on_device(&["--item", "7"], &["break scale", "continue", "print value", "finish"]);
     assert_eq!((&replies[1]["at"]["line"], &replies[2]["value"]), (&json!(3), &json!(7)));
@@ -278,4 +286,15 @@ fn pocl_7() {
     crate::cases::check_all_on(&driver);
     piglit_verdicts(&driver);
     round_trips(&driver, &["svm", "usm", "commands", "linked", "binary", "threads", "images"]);
+}
+
+#[test]
+fn a_dispatch_is_timed_though_the_program_keeps_no_event_of_it() {
+    for driver in [POCL, &intel()] {
+        let scratch = Scratch::on(driver);
+        scratch.record(&[&scratch.compile("tests/workloads/stencil.c"), "512", "20"]).exits(0);
+        let dispatches = scratch.offline("dispatches", &["--json"]).json();
+        // The last one's callback may come after the program's end.
+        assert!((0..19).all(|at| dispatches[at]["duration_us"].is_u64()), "{driver}: {dispatches}");
+    }
 }

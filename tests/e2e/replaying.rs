@@ -132,3 +132,12 @@ fn recorded_variables_apply_only_to_a_local_trace() {
     std::fs::remove_dir_all(scratch.path("state")).unwrap();
     scratch.run("replay", &[]).exits(1);
 }
+
+#[test]
+fn a_mismatch_that_the_hosts_own_race_may_explain_says_so() {
+    // rusticl starts nothing before a flush, so there the later command runs first.
+    let scratch = Scratch::on(RUSTICL);
+    let program = [&scratch.compile("tests/programs/order.c"), "unflushed"];
+    scratch.record_with(&["--snapshot", "none"], &program).exits(0);
+    scratch.run("replay", &[]).exits(1).says("mismatch: dispatch 1").says("`clrewind check` names");
+}

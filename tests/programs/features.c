@@ -222,7 +222,23 @@ static cl_program compiled(const char *text, cl_uint headers, cl_program *header
     return program;
 }
 
-static void linked(void)
+static unsigned char code[1 << 22];
+
+/* Puts the binary of `program` in `code`, and returns its size. */
+static size_t save(cl_program program)
+{
+    size_t size;
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(void *), (unsigned char *[]){code}, NULL));
+    return size;
+}
+
+static cl_program load(size_t size)
+{
+    return MADE(clCreateProgramWithBinary(rt.context, 1, &rt.device, &size, (const unsigned char *[]){code}, NULL, &status));
+}
+
+static void link_parts(int is_reloaded)
 {
     const char *text = "int scale(int value);\n", *name = "lib/scale.h";
     cl_program header = MADE(clCreateProgramWithSource(rt.context, 1, &text, NULL, &status));
@@ -231,14 +247,17 @@ static void linked(void)
                  "    int i = get_global_id(0);\n    data[i] = scale(data[i]) + amount;\n}\n", 1, &header, &name),
         compiled("int scale(int value)\n{\n    return value * TIMES;\n}\n", 0, NULL, NULL),
     };
+    if (is_reloaded)
+        parts[1] = load(save(parts[1]));
     run_add(MADE(clLinkProgram(rt.context, 0, NULL, "", 2, parts, NULL, NULL, &status)));
 }
 
-static unsigned char code[1 << 22];
+static void linked(void) { link_parts(0); }
+static void linked_binary(void) { link_parts(1); }
 
 static void run_binary(size_t size)
 {
-    cl_program program = MADE(clCreateProgramWithBinary(rt.context, 1, &rt.device, &size, (const unsigned char *[]){code}, NULL, &status));
+    cl_program program = load(size);
     CHECK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
     run_add(program);
 }
@@ -246,9 +265,7 @@ static void run_binary(size_t size)
 /* Leaves `kernel.bin` and `kernel.cl` behind. */
 static void binary(void)
 {
-    size_t size;
-    CHECK(clGetProgramInfo(rt.program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
-    CHECK(clGetProgramInfo(rt.program, CL_PROGRAM_BINARIES, sizeof(void *), (unsigned char *[]){code}, NULL));
+    size_t size = save(rt.program);
     fwrite(code, 1, size, fopen("kernel.bin", "wb"));
     fputs(SOURCE, fopen("kernel.cl", "wb"));
     run_binary(size);
@@ -517,7 +534,7 @@ int main(int argc, char **argv)
     static const struct { const char *name; void (*run)(void); } parts[] = {
         PART(svm), PART(usm), PART(commands), PART(linked), PART(binary), PART(cached_binary), PART(spirv), PART(threads),
         PART(children), PART(plain), PART(everywhere), PART(opengl), PART(images), PART(compiler_crash), PART(mistakes),
-        PART(overtaking), PART(native), PART(pipes), PART(nested), PART(system_svm), PART(talk),
+        PART(overtaking), PART(native), PART(pipes), PART(nested), PART(system_svm), PART(talk), PART(linked_binary),
     };
     for (int i = 0; i < N; i++)
         ramp[i] = i;

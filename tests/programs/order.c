@@ -34,7 +34,8 @@ int main(int argc, char **argv)
     size_t half = 32, start = WAY("halves") ? 32 : WAY("undefined") ? 8 : 0;
     cl_event filled, gate = NULL;
     CHECK(clEnqueueNDRangeKernel(first, fill, 1, NULL, &half, NULL, 0, NULL, &filled));
-    CHECK(clFlush(first));
+    if (!WAY("unflushed"))
+        CHECK(clFlush(first));
     void *mapped = NULL;
     if (WAY("event"))
         gate = filled;
@@ -56,6 +57,8 @@ int main(int argc, char **argv)
         CHECK(clEnqueueNDRangeKernel(second, use, 1, &start, &half, NULL, gate != NULL, gate ? &gate : NULL, NULL));
     if (mapped)
         CHECK(clEnqueueUnmapMemObject(second, data, mapped, 0, NULL, NULL));
+    if (WAY("unflushed"))
+        CHECK(clEnqueueReadBuffer(second, out, CL_TRUE, 0, 128, host, 0, NULL, NULL));
     CHECK(clFinish(first));
     CHECK(clFinish(second));
     return 0;

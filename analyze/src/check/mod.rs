@@ -7,6 +7,7 @@ mod unordered;
 
 pub use choose::sampled;
 pub use suppress::Suppressions;
+pub use unordered::may_race;
 
 use crate::Result;
 use clrewind_debug::{Evidence, Location, LogSource, Shown};

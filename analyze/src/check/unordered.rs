@@ -172,6 +172,11 @@ pub fn suspects(history: &History) -> Result<(Vec<Suspect>, u64)> {
     Ok((found, left_out))
 }
 
+/// Whether the host leaves any two commands unordered that may clash. Only `check` can tell if they do.
+pub fn may_race(history: &History) -> Result<bool> {
+    Ok(history.notes.run.extent.is_empty() && !suspects(history)?.0.is_empty())
+}
+
 impl Suspect {
     /// The dispatches among the two.
     pub fn dispatches(&self) -> impl DoubleEndedIterator<Item = DispatchId> + use<> {

@@ -5,6 +5,7 @@
 //! the program that, before the program gets control back. A snapshot lands in the layer's own
 //! memory, and is also captured from a callback, so that it survives a crash soon after.
 
+use crate::callback::{self, as_callback, is_in_callback};
 use crate::driver::{Driver, call_back};
 use crate::host::{Ptr, address, out};
 use crate::intercept::Call;
@@ -18,21 +19,6 @@ use opencl_sys as cl;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
-
-thread_local! {
-    static IN_CALLBACK: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
-}
-
-/// Whether this thread is in a callback, where waiting is not allowed.
-pub fn is_in_callback() -> bool {
-    IN_CALLBACK.get()
-}
-
-fn as_callback(work: impl FnOnce()) {
-    let was_inside = IN_CALLBACK.replace(true);
-    work();
-    IN_CALLBACK.set(was_inside);
-}
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy, PartialEq)]
@@ -76,24 +62,11 @@ pub struct Captures {
     on_their_way: Vec<Arc<Pending>>,
     /// The last command that the program has learned the end of.
     learned: CommandId,
-    /// Events that a callback was the last to need. A driver may call back with a lock held that a release takes.
-    spent: Vec<(Driver, u64)>,
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
-        match Recorder::get().filter(|_| is_in_callback()) {
-            Some(recorder) => recorder.state().captures.spent.push((self.driver, self.event)),
-            None => _ = self.driver.call(clReleaseEvent, &[self.event]),
-        }
-    }
-}
-
-/// Releases the events that callbacks have left.
-pub fn release_spent(recorder: &Recorder) {
-    if !is_in_callback() {
-        let spent = std::mem::take(&mut recorder.state().captures.spent);
-        spent.into_iter().for_each(|(driver, event)| _ = driver.call(clReleaseEvent, &[event]));
+        callback::release(self.driver, self.event);
     }
 }
 

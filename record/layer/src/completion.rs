@@ -3,6 +3,7 @@
 //! Each dispatch has a callback, since on most drivers the next one's crash ends the process. On NVIDIA's it does not,
 //! and a callback costs two launches' time. There the events are polled: once the program has waited, and by a thread.
 
+use crate::callback::{self, as_callback};
 use crate::driver::Driver;
 use crate::host::out;
 use crate::intercept::Call;
@@ -33,8 +34,8 @@ pub struct Backlog {
     poller: OnceLock<Option<Thread>>,
 }
 
-fn on_completion(driver: Driver, event: u64, callback: *const (), ticket: u64) {
-    driver.call(clSetEventCallback, &[event, cl::CL_COMPLETE as u64, callback as u64, ticket]);
+fn on_completion(driver: Driver, event: u64, callback: *const (), ticket: u64) -> bool {
+    driver.succeeds(clSetEventCallback, &[event, cl::CL_COMPLETE as u64, callback as u64, ticket])
 }
 
 fn report(recorder: &Recorder, driver: Driver, (event, command): (u64, CommandId), status: i32) {
@@ -97,12 +98,16 @@ fn start_poller(recorder: &'static Recorder) -> Option<Thread> {
 }
 
 /// Has the end of `event` reported as that of the call's `dispatches`.
-pub fn watch(call: &Call, event: u64, dispatches: Vec<CommandId>) {
+pub fn watch(call: &mut Call, event: u64, dispatches: Vec<CommandId>) {
     /// `ticket` is the command's id and, in its low byte, the driver.
     extern "C" fn ended(event: u64, status: i32, ticket: u64) {
         let (driver, command) = (Driver(ticket as u8 as usize), CommandId(ticket >> 8));
-        Recorder::get()
-            .map(|recorder| recorder.guard(|| report(recorder, driver, (event, command), status)));
+        as_callback(|| {
+            Recorder::get().map(|recorder| {
+                recorder.guard(|| report(recorder, driver, (event, command), status))
+            });
+            callback::release(driver, event);
+        });
     }
     extern "C" fn all_ended(_: u64, status: i32, commands: *mut Vec<CommandId>) {
         // SAFETY: `watch` leaked the list for this call, which the driver makes once.
@@ -113,27 +118,24 @@ pub fn watch(call: &Call, event: u64, dispatches: Vec<CommandId>) {
         }
     }
     if dispatches != [call.command] {
-        return on_completion(
-            call.driver,
-            event,
-            all_ended as *const (),
-            out(Box::into_raw(Box::new(dispatches))),
-        );
+        let commands = out(Box::into_raw(Box::new(dispatches)));
+        on_completion(call.driver, event, all_ended as *const (), commands);
+        return;
     }
+    // Intel's runtime answers no question about a released event, even in its callback.
+    call.keep_event(event);
     let (backlog, is_polled) =
         (&call.recorder.backlog, call.recorder.state().queues.is_polled(call.queue_handle));
     let Some(poller) = is_polled
         .then(|| backlog.poller.get_or_init(|| start_poller(call.recorder)).as_ref())
         .flatten()
     else {
-        return on_completion(
-            call.driver,
-            event,
-            ended as *const (),
-            call.command.0 << 8 | call.driver.0 as u64,
-        );
+        let ticket = call.command.0 << 8 | call.driver.0 as u64;
+        if !on_completion(call.driver, event, ended as *const (), ticket) {
+            callback::release(call.driver, event);
+        }
+        return;
     };
-    call.driver.call(clRetainEvent, &[event]);
     if let Ok(mut queues) = backlog.queues.lock() {
         queues.entry(call.queue_handle).or_default().push_back((call.driver, event, call.command));
     }

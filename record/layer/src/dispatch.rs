@@ -192,7 +192,7 @@ pub fn submit(call: &mut Call, Work { ops, memories }: Work) {
     }
     if recorder.session.settings().sync {
         // With the queue empty, this is the one dispatch that can take the machine down.
-        if !recorder.state().queues.awaits_user() && !capture::is_in_callback() {
+        if !recorder.state().queues.awaits_user() && !crate::callback::is_in_callback() {
             call.driver.call(Func::clFinish, &[call.queue_handle]);
             completion::poll(recorder);
             capture::reveal(recorder, &[]);
@@ -254,8 +254,8 @@ pub fn after(call: &mut Call) {
     };
     seed::count_dispatches(call, dispatches.len());
     let Some(event) = call.event().filter(|_| call.is_recorded) else { return };
-    completion::watch(call, event, dispatches);
     for memory in &outputs {
         capture::snapshot(call, memory, memory.described.whole(), Purpose::After, &[event]);
     }
+    completion::watch(call, event, dispatches);
 }

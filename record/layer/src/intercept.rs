@@ -172,6 +172,14 @@ impl Call {
         Ptr(self.passed[self.event_param?]).get(0).filter(|&event| event != 0)
     }
 
+    /// Makes a reference to the returned `event` the caller's. One that the program did not ask for is handed over.
+    pub fn keep_event(&mut self, event: u64) {
+        match self.event_param.filter(|_| !self.program_has_event()) {
+            Some(at) => self.passed[at] = 0,
+            None => _ = self.driver.call(Func::clRetainEvent, &[event]),
+        }
+    }
+
     pub fn program_has_event(&self) -> bool {
         self.event_param.is_some_and(|at| self.args[at] != 0)
     }
@@ -224,7 +232,6 @@ impl Call {
         let is_frequent = ["clGet", "clRetain", "clRelease", "clSetKernelArg"]
             .iter()
             .any(|prefix| name.starts_with(prefix));
-        capture::release_spent(self.recorder);
         self.is_recorded = seed::is_selected(self);
         if !is_frequent && self.is_recorded {
             self.stack = stack::current(self.recorder);
@@ -232,6 +239,10 @@ impl Call {
         let (inputs, strings) = self.inputs();
         if self.event_param.is_some() {
             self.command = self.new_command();
+        }
+        // The driver's threads add to those all the while, so a run of launches seldom looks.
+        if self.func != Func::clEnqueueNDRangeKernel || self.command.0.is_multiple_of(32) {
+            crate::callback::release_spent(self.recorder);
         }
         self.started = self.recorder.session.now();
         if self.is_recorded {

@@ -11,6 +11,7 @@
 
 mod argument;
 mod budget;
+mod callback;
 mod capture;
 mod command_buffer;
 mod completion;

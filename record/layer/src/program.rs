@@ -139,18 +139,20 @@ fn listed_devices(call: &Call) -> Vec<DeviceId> {
         .collect()
 }
 
-/// Describes the build of the program `handle`, or with `clLinkProgram` of the one to come.
+/// Describes the build of the program `handle`, or with 0 of the one that `clLinkProgram` is to make.
 fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
-    let (recorder, options) = (call.recorder, Ptr(call.arg("options")).text());
+    let (recorder, is_linked_in) = (call.recorder, call.func == clLinkProgram && handle != 0);
+    let options = Ptr(if is_linked_in { 0 } else { call.arg("options") }).text();
     let input_of = |handle| recorder.state().programs.get(&handle)?.input.clone();
     let (context, mut devices, mut texts, code);
     let mut origin = None;
-    if call.func == clLinkProgram {
+    if call.func == clLinkProgram && !is_linked_in {
+        let inputs = || Ptr(call.arg("programs")).words(call.arg("num_programs"));
+        inputs()
+            .filter(|&input| matches!(input_of(input).as_deref(), Some(Input::Binary(..))))
+            .for_each(|input| _ = build_of(call, input));
         let state = recorder.state();
-        let inputs: Vec<_> = Ptr(call.arg("programs"))
-            .words(call.arg("num_programs"))
-            .map(|h| state.programs.get(&h))
-            .collect::<Option<_>>()?;
+        let inputs: Vec<_> = inputs().map(|h| state.programs.get(&h)).collect::<Option<_>>()?;
         texts = inputs.iter().flat_map(|input| input.texts.iter().cloned()).collect();
         (context, devices, code) = (
             call.args[0],
@@ -216,7 +218,7 @@ fn describe(call: &Call, handle: u64) -> Option<(Build, Arc<Vec<Text>>)> {
         devices,
         code,
         options: options.into(),
-        compile_only: call.func == clCompileProgram,
+        compile_only: call.func == clCompileProgram || is_linked_in,
         constants,
     };
     // The earlier run's build is described as if it had come just before this one.
@@ -329,8 +331,8 @@ pub fn after_build(call: &mut Call, status: i32) {
     }
 }
 
-/// The build of a program. One of built-in kernels, and on some drivers a binary, needs no call
-/// to build it, so it is described here.
+/// The build of a program. One of built-in kernels, a binary that is linked, and on some drivers any binary,
+/// needs no call to build it, so it is described here.
 fn build_of(call: &Call, handle: u64) -> BuildId {
     let known =
         call.recorder.state().programs.get(&handle).map_or(BuildId(0), |program| program.build);

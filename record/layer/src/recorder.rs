@@ -51,6 +51,7 @@ pub struct Recorder {
     pub session: Session,
     pub process: u32,
     pub backlog: crate::completion::Backlog,
+    pub spent: Apart<crate::callback::Spent>,
     stopped: AtomicBool,
     ring: Apart<Mutex<Producer>>,
     /// The driver's threads report completions while the program's enqueue, so they have a ring to themselves.
@@ -60,7 +61,7 @@ pub struct Recorder {
 
 /// On cache lines of its own.
 #[repr(align(128))]
-struct Apart<T>(T);
+pub struct Apart<T>(pub T);
 
 type Slot = OnceLock<Option<Recorder>>;
 
@@ -120,6 +121,7 @@ impl Recorder {
             session,
             process,
             backlog: Default::default(),
+            spent: Apart(Default::default()),
             stopped,
             ring: Apart(Mutex::new(ring)),
             completions: Apart(Mutex::default()),

@@ -3,7 +3,7 @@
 use clrewind_format::log::{Table, TypeId};
 use clrewind_format::{Blob, CHUNK_BYTES, ChunkHash};
 use rayon::prelude::*;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// The hash of each chunk.
 pub fn hashes(bytes: &[u8]) -> Vec<ChunkHash> {
@@ -20,13 +20,16 @@ pub fn matches(recorded: &Blob, bytes: &[u8]) -> bool {
     }
 }
 
-/// Yields once for each further plain run that is worth making. A short racy kernel can give the
-/// same result many times over, so cheap runs are repeated for a while.
-pub fn reruns() -> impl Iterator<Item = ()> {
+/// Yields once for each further plain run that is worth making, and whether it is overtime. A short racy kernel can
+/// give the same result many times over, so cheap runs are repeated for a while.
+pub fn reruns() -> impl Iterator<Item = bool> {
     let started = Instant::now();
-    (0..2000)
-        .take_while(move |&run| run < 2 || started.elapsed() < Duration::from_millis(1500))
-        .map(drop)
+    (0..2000).map_while(move |run| match started.elapsed().as_millis() {
+        _ if run < 2 => Some(false),
+        ..1500 => Some(false),
+        1500..10_000 => Some(true),
+        _ => None,
+    })
 }
 
 /// For each byte of a value of type `ty`, whether it means anything. Padding, and the fourth

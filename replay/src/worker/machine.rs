@@ -431,7 +431,10 @@ impl<'a> Machine<'a> {
                         binaries.push((device, trace.read(blob)?));
                     }
                 }
-                place.context.binaries(&binaries)?
+                match place.context.binaries(&binaries)? {
+                    object if build.compile_only => return Ok(object),
+                    program => program,
+                }
             }
         };
         build

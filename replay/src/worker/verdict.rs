@@ -192,8 +192,8 @@ impl Trial<'_, '_> {
                     && is_as_recorded
                     && self.bench.state.since.is_none())
                 || self.depends_on_timing(variant, idle, outputs)?;
-            for () in compare::reruns() {
-                if varies {
+            for is_overtime in compare::reruns() {
+                if varies || is_overtime {
                     break;
                 }
                 let again = self.run_plain(Activity::Comparing)?;

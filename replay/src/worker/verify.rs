@@ -90,14 +90,13 @@ pub fn replay(machine: &mut Machine, survey: Surveyor, plan: Plan) -> Result<Rep
     if let Some((&(last, ..), _)) = verifier.differences.last_key_value() {
         verifier.span.end = last + 1;
         verifier.pass(machine, Pass::OtherFiller)?;
-        for (run, ()) in compare::reruns().enumerate() {
-            if verifier
-                .differences
-                .values()
-                .all(|difference| difference.varies || (difference.is_unwritten && run > 0))
-            {
-                break;
-            }
+        for (run, is_overtime) in compare::reruns().enumerate() {
+            let is_open = |own: &Difference| !(own.varies || (own.is_unwritten && run > 0));
+            let last = verifier.differences.iter().rfind(|own| is_open(own.1));
+            // Where some results vary, the others may well, though on a busy machine seldom.
+            let is_racy = verifier.differences.values().any(|own| own.varies);
+            let Some((&(last, ..), _)) = last.filter(|_| is_racy || !is_overtime) else { break };
+            verifier.span.end = last + 1;
             verifier.pass(machine, Pass::Again)?;
         }
     }
