@@ -103,14 +103,14 @@ impl From<RawPosition> for Position {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct Extent {
     begin: Position,
     end: Position,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct TypeText {
     pub qual_type: Box<str>,
@@ -169,7 +169,14 @@ impl Node {
 
     /// clang ends `(float4)(x)` at the `x`, and so everything that ends with it.
     pub fn mend_ends(&mut self, text: &str) {
-        self.inner.iter_mut().for_each(|child| child.mend_ends(text));
+        for child in &mut self.inner {
+            let starts_it = child.range.begin.bytes == self.range.begin.bytes;
+            child.mend_ends(text);
+            if starts_it {
+                self.range.begin.bytes.clone_from(&child.range.begin.bytes);
+            }
+        }
+        self.mend_space_conversion(text);
         let Some(span) = self.span().filter(|span| !span.is_empty()) else { return };
         if self.kind == Kind::CallExpr && !self.is_macro() {
             self.mend_samplers(text, span.clone());
@@ -190,6 +197,30 @@ impl Node {
             self.range.end =
                 Position { bytes: Some(end as u32 - 1..end as u32), from_macro: false };
         }
+    }
+
+    /// clang starts `to_global(p)` and its like at the `p`, and shows no load of that.
+    fn mend_space_conversion(&mut self, text: &str) -> Option<()> {
+        let name = &self.callee().filter(|_| self.inner[0].span().is_none())?.name;
+        let start = text[..self.span()?.start].rfind(&**name)?;
+        self.range.begin =
+            Position { bytes: Some(start as u32..(start + name.len()) as u32), from_macro: false };
+        let argument = self.inner.get_mut(1)?;
+        let mut inside = &*argument;
+        while inside.kind == Kind::ParenExpr {
+            inside = inside.inner.first()?;
+        }
+        if matches!(
+            (inside.kind, &*inside.name),
+            (Kind::DeclRefExpr | Kind::MemberExpr | Kind::ArraySubscriptExpr, _)
+                | (Kind::UnaryOperator, "*")
+        ) {
+            let (range, ty) = (argument.range.clone(), argument.ty.clone());
+            let (kind, name, inner) =
+                (Kind::ImplicitCastExpr, "LValueToRValue".into(), vec![std::mem::take(argument)]);
+            *argument = Node { kind, name, range, ty, inner, ..Node::default() };
+        }
+        Some(())
     }
 
     /// clang puts a sampler's initialiser in the place of its name. NVIDIA's compiler needs the name.

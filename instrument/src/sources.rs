@@ -136,6 +136,11 @@ impl Sources {
         std::iter::once((0, &self.options[..])).chain(linked)
     }
 
+    /// Whether it has parts that were compiled apart.
+    pub fn is_linked(&self) -> bool {
+        !self.linked.is_empty()
+    }
+
     /// Where it first differs from `other`. Line ends and the folders of headers do not count.
     pub fn first_change(&self, other: &Sources) -> Option<Change> {
         fn lines(file: &Text) -> impl Iterator<Item = &[u8]> {

@@ -15,6 +15,8 @@ pub struct Statics {
     pub variables: Vec<(ObjectId, Range<usize>)>,
     /// The text that defines [`STATICS_KERNEL`] after the program's own; empty if there are none.
     pub source: String,
+    /// The name of one that is left out for holding a pointer, which means nothing in another build.
+    pub pointer: Option<String>,
 }
 
 fn has_pointer(table: &Table, ty: TypeId) -> bool {
@@ -27,13 +29,16 @@ fn has_pointer(table: &Table, ty: TypeId) -> bool {
 }
 
 impl Statics {
-    /// Those that hold a pointer are left out, since it means nothing in another build.
     pub(crate) fn of(table: &Table) -> Statics {
-        let (mut variables, mut copies, mut end) = (Vec::new(), String::new(), 0);
+        let (mut variables, mut copies, mut end, mut pointer) =
+            (Vec::new(), String::new(), 0, None);
         for (id, own) in (0..).map(ObjectId).zip(&table.objects) {
-            if (own.role, own.space, own.is_const) == (Role::Program, Space::Global, false)
-                && !has_pointer(table, own.ty)
-            {
+            if (own.role, own.space, own.is_const) != (Role::Program, Space::Global, false) {
+                continue;
+            }
+            if has_pointer(table, own.ty) {
+                pointer = Some(own.name.clone());
+            } else {
                 let (name, size) = (&own.name, table[own.ty].size as usize);
                 copies += &format!("CLRW_COPY({name}, {end}, {size})\n");
                 variables.push((id, end..end + size));
@@ -41,7 +46,7 @@ impl Statics {
             }
         }
         let source = include_str!("device/statics.cl").replace("/* COPIES */\n", &copies);
-        Statics { source: if end > 0 { source } else { String::new() }, variables }
+        Statics { source: if end > 0 { source } else { String::new() }, variables, pointer }
     }
 
     /// The size of the buffer.

@@ -331,6 +331,15 @@ impl Unit {
     /// Declares what [`Unit::text_for_clang`] needs and clang's header lacks.
     pub fn prelude(&self, target: &Target) -> String {
         let mut prelude = format!("#define __OPENCL_VERSION__ {}\n", target.version);
+        // clang 14 declares some functions only where it sees their feature as a macro.
+        let is_feature = |name: &&String| {
+            name.strip_prefix("__opencl_c_").is_some_and(|rest| {
+                rest.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            })
+        };
+        for name in target.features.iter().filter(is_feature) {
+            prelude += &format!("#if __OPENCL_C_VERSION__ >= 300\n#define {name} 1\n#endif\n");
+        }
         let mut scalars =
             vec!["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float"];
         for (extension, scalar) in [("cl_khr_fp16", "half"), ("cl_khr_fp64", "double")] {

@@ -165,6 +165,13 @@ fn an_object_that_is_linked_from_its_binary_replays_and_is_stepped() {
     step_linked(&Scratch::on(&intel()), "linked_binary");
 }
 
+#[test]
+fn a_linked_program_with_a_variable_of_its_own_is_stepped() {
+    let scratch = Scratch::on(&intel());
+    scratch.record(&[&scratch.compile("tests/programs/features.c"), "linked_variable"]).exits(0);
+    assert_eq!(stepped_sum(&scratch, &[]), 41);
+}
+
 fn step_linked(scratch: &Scratch, part: &str) {
     round_trip(scratch, &scratch.compile("tests/programs/features.c"), part);
     let replies = scratch

@@ -145,3 +145,16 @@ fn stores_of_the_same_value_race_only_when_asked() {
     let found = findings(&scratch, &["--brief", "--same-value"]);
     assert_eq!(Vec::from_iter(found.iter().map(brief)), ["29: data-race 29", "31: data-race 31"]);
 }
+
+#[test]
+fn a_pointer_that_a_program_keeps_between_dispatches_is_no_finding() {
+    let scratch = Scratch::on(&intel());
+    let source = "// range: 1 / 1\n// options: -cl-std=CL2.0\n// launches: 2\n// arg: zeros(1, int32)\n\
+        __global int count, *__global kept;\n\
+        __kernel void test(__global int *out) { if (*out) ++*kept; kept = &count; *out = 1 + count; }\n";
+    crate::reporting::launch(&scratch, source).exits(0);
+    let report = scratch.run("check", &["--json"]).json();
+    assert_eq!((&report["findings"], &report["checked"]), (&json!([]), &json!([0])));
+    scratch.run("check", &[]).says("an earlier dispatch may have changed the pointer in `kept`");
+    scratch.run("log", &["--dispatch", "1"]).says("`kept` holds a pointer");
+}

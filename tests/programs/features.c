@@ -252,6 +252,19 @@ static void link_parts(int is_reloaded)
     run_add(MADE(clLinkProgram(rt.context, 0, NULL, "", 2, parts, NULL, NULL, &status)));
 }
 
+static void linked_variable(void)
+{
+    const char *texts[] = {"int next(void);\n__kernel void add(__global int *data, int amount)\n{\n"
+                           "    int i = get_global_id(0);\n    data[i] = i == 7 ? next() : 0;\n}\n",
+                           "__global int count = 40;\nint next(void) { return ++count; }\n"};
+    cl_program parts[2];
+    for (int at = 0; at < 2; at++) {
+        parts[at] = MADE(clCreateProgramWithSource(rt.context, 1, texts + at, NULL, &status));
+        CHECK(clCompileProgram(parts[at], 0, NULL, "-cl-std=CL2.0", 0, NULL, NULL, NULL, NULL));
+    }
+    run_add(MADE(clLinkProgram(rt.context, 0, NULL, "", 2, parts, NULL, NULL, &status)));
+}
+
 static void linked(void) { link_parts(0); }
 static void linked_binary(void) { link_parts(1); }
 
@@ -535,6 +548,7 @@ int main(int argc, char **argv)
         PART(svm), PART(usm), PART(commands), PART(linked), PART(binary), PART(cached_binary), PART(spirv), PART(threads),
         PART(children), PART(plain), PART(everywhere), PART(opengl), PART(images), PART(compiler_crash), PART(mistakes),
         PART(overtaking), PART(native), PART(pipes), PART(nested), PART(system_svm), PART(talk), PART(linked_binary),
+        PART(linked_variable),
     };
     for (int i = 0; i < N; i++)
         ramp[i] = i;

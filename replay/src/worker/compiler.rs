@@ -279,9 +279,13 @@ impl Compiler {
         })?;
         let seat =
             machine.seat_of(build.context, build.devices.first().copied().unwrap_or_default())?;
+        self.flat(machine, &seat, &sources)
+    }
+
+    fn flat(&mut self, machine: &Machine, seat: &Seat, sources: &Sources) -> Result<String> {
         let mut target = devices::target(seat.device);
-        target.macros = self.ask(machine, &seat, &sources, None)?.1;
-        instrument::flat::flatten(&sources, &target)
+        target.macros = self.ask(machine, seat, sources, None)?.1;
+        instrument::flat::flatten(sources, &target)
             .map_err(|error| Failure::Fatal(error.to_string()))
     }
 
@@ -293,8 +297,11 @@ impl Compiler {
         origin: &Origin,
         statics: &instrument::Statics,
     ) -> Result<cl::Program> {
-        let (text, options) =
-            self.sources(machine.history, origin)?.for_driver(&machine.headers)?;
+        let sources = self.sources(machine.history, origin)?;
+        let (mut text, options) = sources.for_driver(&machine.headers)?;
+        if sources.is_linked() {
+            text = self.flat(machine, seat, &sources)?.into();
+        }
         build(seat, &[&text, statics.source.as_bytes()].concat(), &options).map_err(|failure| {
             origin.cannot(format!("its program's variables can't be reached: {failure}"))
         })

@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::player::Player;
 use super::{Result, cl};
 use clrewind_format::NdRange;
-use clrewind_format::history::{DispatchState, Survey};
+use clrewind_format::history::{DispatchState, History, Survey};
 use clrewind_instrument::{STATICS_KERNEL, Statics};
 
 pub struct Kept {
@@ -19,15 +19,25 @@ pub struct Kept {
     pub after: Vec<u8>,
 }
 
-/// Where a replay of `state` must start for its program's variables to be right.
-pub fn since(machine: &Machine, survey: &Survey, state: &DispatchState) -> usize {
-    let build =
-        |own: &DispatchState| machine.history.kernel(own.kernel).ok().map(|kernel| kernel.build);
-    let earlier = survey
+/// The dispatches of the program of `state`, up to that one.
+pub fn up_to<'s>(
+    history: &'s History,
+    survey: &'s Survey,
+    state: &'s DispatchState,
+) -> impl Iterator<Item = &'s DispatchState> {
+    let build = |own: &DispatchState| history.kernel(own.kernel).ok().map(|kernel| kernel.build);
+    survey
         .dispatches
         .iter()
-        .filter(|own| own.position <= state.position && build(own) == build(state));
-    earlier.map(|own| own.since.unwrap_or(own.position)).min().unwrap_or(0)
+        .filter(move |own| own.position <= state.position && build(own) == build(state))
+}
+
+/// Where a replay of `state` must start for its program's variables to be right.
+pub fn since(machine: &Machine, survey: &Survey, state: &DispatchState) -> usize {
+    up_to(machine.history, survey, state)
+        .map(|own| own.since.unwrap_or(own.position))
+        .min()
+        .unwrap_or(0)
 }
 
 impl Bench {

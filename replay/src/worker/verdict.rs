@@ -86,6 +86,8 @@ impl Trial<'_, '_> {
             let place = table.place(table[site.statement].line);
             remarks.push(format!("only part of a work-group reached the barrier at {place}, and drivers differ in what they then do"));
         }
+        let pointer = variant.instrumented.statics.pointer.iter();
+        remarks.extend(pointer.map(|name| format!("`{name}` holds a pointer, so it starts this run with its initial value, whatever earlier dispatches stored")));
         let unoptimised = self.crashes.instrumented.iter();
         remarks.extend(unoptimised.map(|ending| format!("the driver {ending} on the instrumented kernel, so that was built with -cl-opt-disable")));
         let gaps = table.gaps.iter().take(5);

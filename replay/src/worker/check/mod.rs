@@ -149,6 +149,14 @@ impl Pass<'_> {
                 matches!(failure, Failure::Unreplayable(_)) && !bench.range.global.contains(&0);
             self.obstacles.extend(is_lasting.then(|| (kernel, failure.to_string())));
         })?;
+        if let Some(name) = &variant.instrumented.statics.pointer
+            && super::statics::up_to(history, self.survey, &bench.state).nth(1).is_some()
+        {
+            return Err(Failure::Unreplayable(format!(
+                "`{}` can't be checked: an earlier dispatch may have changed the pointer in `{name}`",
+                bench.origin.name
+            )));
+        }
         if variant.instrumented.statics.bytes() > 0 && bench.statics.is_none() {
             return Ok(None);
         }
