@@ -38,6 +38,7 @@ fn atomic_result(name: &str) -> Option<(&'static str, usize)> {
         "max" => ("$1 > OLD ? $1 : OLD", 1),
         "xchg" | "exchange" | "store" | "init" => ("$1", 1),
         "cmpxchg" => ("OLD == $1 ? $2 : OLD", 2),
+        "compare_exchange_strong" | "compare_exchange_weak" => ("DONE ? $2 : OLD", 2),
         _ => return None,
     })
 }
@@ -266,9 +267,31 @@ impl Lowerer<'_> {
         call.finish([code])
     }
 
+    /// Has a compare-and-exchange take its expected value in a temporary, where it leaves the old one. Returns that,
+    /// and the code that stores it after a failure.
+    fn expect_in_temporary(&mut self, call: &mut Prepared, name: &str) -> Option<(String, String)> {
+        let (pointer, ty) = call.arguments[1].clone();
+        let (done, old) =
+            (call.result()?.0.to_owned(), self.temporary(&ty.pointee()?.unqualified()));
+        let place = self.at_pointer(&ty, pointer.clone());
+        let expected = self.load(place, false);
+        call.setup.push(format!("{old} = ({})", expected.text));
+        call.arguments[1].0 = Value { text: format!("&{old}"), ..expected };
+        let arguments = Vec::from_iter(call.arguments.iter().map(|own| &*own.0.text));
+        call.text = format!("{name}({})", arguments.join(", "));
+        let place = self.at_pointer(&ty, pointer);
+        let store = self.set(place, &Value::plain(old.clone()));
+        Some((old, format!("{done} || ({store}, 0)")))
+    }
+
     /// The new value is worked out from the old, since reading it back could see another's.
     fn atomic(&mut self, node: &Node, name: &str, scalar: Scalar, result: &str) -> Value {
         let (mut call, ty) = (self.prepare(node, name), Ty::vector(scalar, 1));
+        let (expected, on_failure) = result
+            .contains("DONE")
+            .then(|| self.expect_in_temporary(&mut call, name))
+            .flatten()
+            .unzip();
         let (pointer, pointer_ty) = &call.arguments[0];
         let space = pointer_ty.pointee().map_or(Space::Global, Ty::space);
         let mut access = self.access(pointer, space, scalar.size(), &mut call.setup);
@@ -278,10 +301,15 @@ impl Lowerer<'_> {
                 .get(at)
                 .map_or(String::new(), |operand| format!("({}){}", scalar.name(), operand.0.text))
         };
-        let old = call.result().map_or("", |result| result.0);
+        let returned = call.result().map_or("", |result| result.0);
+        let old = expected.as_deref().unwrap_or(returned);
         let (new, value) = (
             self.temporary(&ty),
-            result.replace("OLD", old).replace("$1", &operand(1)).replace("$2", &operand(2)),
+            result
+                .replace("DONE", returned)
+                .replace("OLD", old)
+                .replace("$1", &operand(1))
+                .replace("$2", &operand(2)),
         );
 
         let layout = self.layout(&ty, &[]);
@@ -314,7 +342,7 @@ impl Lowerer<'_> {
             call.tag = tag.filter(|_| result == "OLD");
         }
         let code = self.guarded(&test, &code, call.result());
-        call.finish([code])
+        call.finish([code].into_iter().chain(on_failure))
     }
 
     /// Any other function: whatever it may have written is unknown from here on.

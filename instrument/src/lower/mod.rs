@@ -47,6 +47,7 @@ struct Declared {
 }
 
 /// An expression, rewritten.
+#[derive(Clone)]
 struct Value {
     text: String,
     /// For a pointer, its object: an expression that is valid once `text` has been evaluated.
