@@ -134,6 +134,16 @@ fn every_kind_of_argument_exports() {
 }
 
 #[test]
+fn a_buffer_over_shared_memory_exports() {
+    let scratch = Scratch::new();
+    scratch.record(&[&scratch.compile("tests/programs/features.c"), "buffer_over_svm"]).exits(0);
+    for flags in [&["-o", "c"][..], &["-o", "python", "--python"]] {
+        scratch.run("export", flags).exits(0);
+        make(&scratch, flags[1]).exits(0).says("No difference");
+    }
+}
+
+#[test]
 fn a_failing_build_is_exported_and_reduced() {
     let scratch = Scratch::new();
     let source = std::fs::read_to_string(own("tests/findings/sound-reduce.cl")).unwrap();

@@ -153,6 +153,17 @@ static void svm(void)
     CHECK(clFinish(rt.queue));
 }
 
+static void buffer_over_svm(void)
+{
+    cl_int *shared = clSVMAlloc(rt.context, 0, BYTES, 0);
+    CHECK(clEnqueueSVMMemcpy(rt.queue, CL_TRUE, shared, ramp, BYTES, 0, NULL, NULL));
+    cl_mem buffer = MADE(clCreateBuffer(rt.context, CL_MEM_USE_HOST_PTR, BYTES, shared, &status));
+    cl_kernel kernel = make_kernel(&rt, "add");
+    bind(kernel, buffer, 5);
+    launch(rt.queue, kernel, N);
+    print_checksum(fetch(rt.queue, buffer));
+}
+
 static void usm(void)
 {
     cl_int *device = MADE(EXTENSION(void *, "clDeviceMemAllocINTEL")(rt.context, rt.device, NULL, (size_t)BYTES, 0, &status));
@@ -548,7 +559,7 @@ int main(int argc, char **argv)
         PART(svm), PART(usm), PART(commands), PART(linked), PART(binary), PART(cached_binary), PART(spirv), PART(threads),
         PART(children), PART(plain), PART(everywhere), PART(opengl), PART(images), PART(compiler_crash), PART(mistakes),
         PART(overtaking), PART(native), PART(pipes), PART(nested), PART(system_svm), PART(talk), PART(linked_binary),
-        PART(linked_variable),
+        PART(linked_variable), PART(buffer_over_svm),
     };
     for (int i = 0; i < N; i++)
         ramp[i] = i;

@@ -142,6 +142,11 @@ Memory *buffer(cl_mem_flags access, size_t size, const char *path)
 
 Memory *sub_buffer(cl_mem_flags access, Memory *parent, size_t offset, size_t size)
 {
+    if (parent->shared) {
+        cl_mem over =
+            clCreateBuffer(context, access | CL_MEM_USE_HOST_PTR, size, parent->shared + offset, &status);
+        return made(over, "clCreateBuffer");
+    }
     cl_buffer_region region = {offset, size};
     cl_mem part =
         clCreateSubBuffer(parent->handle, access, CL_BUFFER_CREATE_TYPE_REGION, &region, &status);

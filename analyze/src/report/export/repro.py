@@ -52,12 +52,14 @@ def buffer(access: int, size: int, path: Optional[bytes]) -> Any:
 
 
 def sub_buffer(access: int, parent: Any, offset: int, size: int) -> Any:
+    if isinstance(parent, np.ndarray):
+        return cl.Buffer(run.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=parent[offset:offset + size])
     return parent.get_sub_region(offset, size, access)
 
 
 def allocation(size: int, path: Optional[bytes]) -> Any:
     shared = cl.svm_empty(run.context, CL_MEM_READ_WRITE, size, np.uint8)
-    cl.enqueue_copy(run.queue, cl.SVM(shared), np.frombuffer(load(path, size), np.uint8))
+    cl.enqueue_copy(run.queue, cl.SVM(shared), np.frombuffer(load(path, size), np.uint8).copy())
     return shared
 
 
