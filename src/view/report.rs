@@ -14,9 +14,12 @@ use clrewind_format::log::Log;
 use clrewind_format::{DispatchId, commas, volume};
 use serde_json::{Map, Value, json};
 use std::io::Write;
+use std::time::{Duration, Instant};
 
 /// A page has about this many steps, of which one work-item may take half.
 const MOST_STEPS: u64 = 20_000;
+/// A step is slow where all of a large group write one variable. After this long, only work-items that are named are added.
+const MOST_TIME: Duration = Duration::from_secs(10);
 const MOST_LOGS: usize = 8;
 /// It has this many bytes of each buffer or image, around where the stored work-group seems to work.
 const WINDOW_BYTES: u64 = 4 << 20;
@@ -109,8 +112,9 @@ fn add_steps(
     let named = wanted.iter().filter_map(|own| Some((own.0, own.1?))).filter(|own| {
         logs.iter().any(|log| log.dispatch == own.0 && log.index_of(own.1).is_some())
     });
-    let (mut writers, mut taken) = (Map::new(), 0);
-    for (dispatch, item) in named.chain(others) {
+    let (mut writers, mut taken, started) = (Map::new(), 0, Instant::now());
+    let is_early = |own: &(usize, _)| own.0 == 0 || started.elapsed() < MOST_TIME;
+    for (dispatch, item) in named.chain(others.enumerate().take_while(is_early).map(|own| own.1)) {
         let key = format!("{dispatch} {}", commas(&item));
         if taken < MOST_STEPS && all["states"][&key].is_null() {
             let states = walk(&mut console, (dispatch, item), &mut writers)?;
