@@ -42,6 +42,8 @@ pub struct Assembler {
     argument: (Call, bool),
     /// What kernels have printed since the last flush.
     printed: Vec<u8>,
+    /// By how many bytes chunks have lately outweighed messages.
+    surplus: u64,
     calls: u64,
     dispatches: u64,
     /// The offset of the current segment; none while the next has been asked for.
@@ -62,6 +64,7 @@ impl Assembler {
             writer,
             settings,
             urgent_bytes,
+            surplus: 0,
             path,
             sealed,
             symbols,
@@ -108,6 +111,11 @@ impl Assembler {
         Ok(())
     }
 
+    /// Whether the work is mostly packing, and nothing waits for it.
+    pub fn may_put_off(&self) -> bool {
+        self.surplus > 0 && !self.settings.sync && self.settings.keep_last.is_none()
+    }
+
     pub fn note(&mut self, note: Note) -> Result<()> {
         self.writer.push(&note)
     }
@@ -131,6 +139,7 @@ impl Assembler {
                         Err(_) => self.note_overwritten(process)?,
                     }
                 }
+                self.surplus += chunks.iter().map(|own| 2 * own.1.len() as u64).sum::<u64>();
                 for together in chunks.chunks(if is_urgent { usize::MAX } else { 1 }) {
                     if !is_urgent && started.elapsed() < YIELDING_TIME {
                         std::thread::yield_now();
@@ -141,6 +150,7 @@ impl Assembler {
                     .try_for_each(|(thread, message)| self.take((process, thread), message))
             })?;
         }
+        self.surplus = self.surplus.saturating_sub(backlog).min(BATCH_BYTES);
         Ok(backlog)
     }
 

@@ -27,6 +27,8 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(200);
 const LEAST_NAP: Duration = Duration::from_micros(50);
 const MOST_NAP: Duration = Duration::from_millis(1);
 
+const BURST_BYTES: u64 = 12 << 20;
+
 /// Why a program could not be recorded.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -96,6 +98,8 @@ struct Collector {
     _folder: tempfile::TempDir,
     rings: Vec<Consumer>,
     accepted: u64,
+    /// The bytes that were left in the rings at the last look.
+    waiting: u64,
     assembler: Assembler,
 }
 
@@ -122,6 +126,7 @@ impl Recorder {
             _folder: folder,
             rings: Vec::new(),
             accepted: 0,
+            waiting: 0,
             assembler: Assembler::new(writer, options.settings.clone(), Box::new(sealed)),
         };
         Ok(Recorder { child, signals, collector })
@@ -162,6 +167,10 @@ impl Collector {
         let exit = loop {
             // Asked first, so that the rings are emptied once more after the end.
             let exit = ended()?;
+            if exit.is_none() && flushed.elapsed() < FLUSH_PERIOD && self.is_in_burst() {
+                std::thread::sleep(MOST_NAP);
+                continue;
+            }
             let taken = self.drain(exit.is_some())?;
             dirty |= taken > 0;
             if self.assembler.wants_segment()? {
@@ -196,8 +205,17 @@ impl Collector {
         Ok(self.assembler.end(exit)?)
     }
 
+    /// Whether the program is still at a run of transfers that the rings have room for. It tends to wait for each,
+    /// and so for any core that packs. Packing is left to the pause that follows.
+    fn is_in_burst(&mut self) -> bool {
+        let waiting = self.rings.iter().map(Consumer::backlog).sum();
+        let is_growing = std::mem::replace(&mut self.waiting, waiting) < waiting;
+        is_growing && waiting < BURST_BYTES && self.assembler.may_put_off()
+    }
+
     /// Takes what waits in each ring, and returns the number of bytes.
     fn drain(&mut self, has_ended: bool) -> Result<u64, Error> {
+        self.waiting = 0;
         let ready = self.session.last(Counter::ReadyRing);
         if std::mem::replace(&mut self.accepted, ready) != ready {
             self.rings.extend(Consumer::accept(&self.session)?);
