@@ -171,13 +171,13 @@ fn replay_each(lines: Vec<Vec<String>>, is_run: fn(&Done) -> bool) -> usize {
 }
 
 #[test]
-#[ignore = "takes half an hour; scripts/sweep runs it"]
+#[ignore = "takes minutes; scripts/sweep runs it"]
 fn all_of_piglits_programs_replay() {
     assert!(replay_each(piglits_programs().into_iter().map(Vec::from).collect(), passes) > 600);
 }
 
 #[test]
-#[ignore = "takes an hour; scripts/sweep runs it"]
+#[ignore = "takes minutes; scripts/sweep runs it"]
 fn all_of_clblasts_tests_replay() {
     let paths = std::fs::read_dir("/usr/bin").unwrap().map(|entry| entry.unwrap().path());
     let mut programs = Vec::from_iter(paths.map(|path| path.display().to_string()));
